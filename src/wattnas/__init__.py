@@ -1,0 +1,1 @@
+"""From labelled images and a time budget to the accuracy-energy front."""

@@ -1,0 +1,5 @@
+"""`python -m wattnas`."""
+
+from wattnas.cli import main
+
+main()

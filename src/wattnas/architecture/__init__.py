@@ -1,0 +1,1 @@
+"""What a network is: its layers, shapes, costs and spellings."""

@@ -1,0 +1,80 @@
+"""Fast-DENSER's one-line spelling of a network, as text only: no shapes and no meaning yet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from wattnas.errors import UserError
+
+IMAGE = -1
+"""The position by which a layer reads the image."""
+
+MAX_LAYERS = 1000
+
+_SETTINGS_START = ("learning", "middle_point")
+
+
+@dataclass(frozen=True)
+class LayerText:
+    """`layer:KIND key:value ... input:I,J`, where the inputs are positions of earlier layers."""
+
+    kind: str
+    options: Mapping[str, str]
+    inputs: tuple[int, ...]
+
+    def __str__(self) -> str:
+        inputs = ",".join(map(str, self.inputs))
+        return _spell({"layer": self.kind, **self.options, "input": inputs})
+
+
+@dataclass(frozen=True)
+class Phenotype:
+    """The layers in order, then the flat settings that start at `learning:`."""
+
+    layers: tuple[LayerText, ...]
+    settings: Mapping[str, str]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read a phenotype. A layer with no `input:` reads the one before it."""
+        layers: list[dict[str, str]] = []
+        settings: dict[str, str] = {}
+        for token in text.split():
+            key, _, value = token.partition(":")
+            if not (key and value):
+                raise UserError(f"{token!r} in the architecture is not of the form key:value.")
+            if key == "layer" and settings:
+                raise UserError(f"{token} follows the learning settings. Put all layers first.")
+            if key == "layer":
+                layers.append({key: value})
+            elif settings or key in _SETTINGS_START:
+                settings[key] = value
+            elif layers:
+                layers[-1][key] = value
+            else:
+                raise UserError(f"An architecture starts with layer:TYPE, not with {token!r}.")
+        if not 0 < len(layers) <= MAX_LAYERS:
+            raise UserError(f"An architecture has 1 to {MAX_LAYERS} layers, not {len(layers)}.")
+        return cls(tuple(_layer(*entry) for entry in enumerate(layers)), settings)
+
+    def __str__(self) -> str:
+        return " ".join([*map(str, self.layers), _spell(self.settings)]).strip()
+
+
+def _layer(position: int, options: dict[str, str]) -> LayerText:
+    kind = options.pop("layer")
+    sources = options.pop("input", str(position - 1))
+    try:
+        inputs = tuple(map(int, sources.split(",")))
+    except ValueError:
+        inputs = ()
+    if not inputs or not all(IMAGE <= source < position for source in inputs):
+        raise UserError(
+            f"Layer {position} ({kind}) has input:{sources}. "
+            f"List positions from {IMAGE} (the image) to {position - 1}."
+        )
+    return LayerText(kind, options, inputs)
+
+
+def _spell(options: Mapping[str, str]) -> str:
+    return " ".join(f"{key}:{value}" for key, value in options.items())

@@ -1,0 +1,22 @@
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from wattnas.errors import UserError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _root() -> None:
+    """Find the accuracy-energy trade-off for your images, and export models to deploy."""
+
+
+def main() -> None:
+    """Run a command; a user's mistake becomes a short message and a non-zero exit."""
+    try:
+        app(prog_name="wattnas")
+    except UserError as error:
+        sys.exit(str(error))

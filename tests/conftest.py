@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["WATTNAS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of real data: `$WATTNAS_REFERENCE_DATA`, or `shared/data` beside the checkout."""
+    beside = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("WATTNAS_REFERENCE_DATA", beside))
+    if not folder.is_dir():
+        pytest.skip("the reference data is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the command line in a process of its own, as a user does."""
+
+    def run(*arguments, succeeds=True, **options):
+        command = [sys.executable, "-m", "wattnas", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert (done.returncode == 0) == succeeds, done.stderr
+        return done
+
+    return run
