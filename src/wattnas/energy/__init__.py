@@ -1,0 +1,1 @@
+"""Sensors, the estimate and the measuring protocol."""

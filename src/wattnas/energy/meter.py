@@ -1,0 +1,153 @@
+"""The energy of inference on one device: from its sensor, or else a labelled estimate."""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+from functools import cached_property
+
+from wattnas.energy import protocol
+from wattnas.energy.hardware import NoSensorError, find_nvidia_card, processor_name
+from wattnas.energy.power import PowerModel
+from wattnas.energy.reading import ESTIMATE, EnergyReading
+from wattnas.energy.sensors import Sensor, find_sensor
+from wattnas.energy.timing import Lap, Workload, run_laps
+from wattnas.energy.tracker import Tracker
+from wattnas.errors import UserError
+
+__all__ = ["Meter", "PowerModel", "Workload"]
+
+# What each finalist gets when there is no sensor, and in how many turns.
+TIMING_SECONDS = 0.2
+TIMING_ROUNDS = 10
+
+
+class Meter:
+    """Measures on `device`: `cpu` or `cuda:N`. The sensor is looked for when first needed.
+
+    `gpu_uuid`, as `torch.cuda.get_device_properties` gives it, says which card `cuda:N` is.
+    """
+
+    def __init__(
+        self,
+        device: str = "cpu",
+        power: PowerModel = PowerModel(),  # noqa: B008 (it is frozen)
+        *,
+        gpu_uuid: str | None = None,
+    ) -> None:
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+            raise UserError(f"Energy cannot be measured on {device!r}. Choose cpu or cuda:N.")
+        self.device = device
+        self.power = power
+        self._cuda_index = None if device == "cpu" else int(device.partition(":")[2] or 0)
+        self._gpu_uuid = gpu_uuid
+
+    @property
+    def source(self) -> str:
+        """The source of `measure`'s readings, given enough time: a sensor's name or `estimate`."""
+        return self._sensor.source if self._sensor else ESTIMATE
+
+    @property
+    def advice(self) -> str | None:
+        """What the estimate assumes, why there is no sensor and how to get one; None with one."""
+        if isinstance(self._found, Sensor):
+            return None
+        unit = "core" if self._cuda_index is None else "card"
+        return (
+            f"Energy is estimated from time, at {self._busy_watts:g} W a busy {unit}. {self._found}"
+        )
+
+    @cached_property
+    def hardware(self) -> str:
+        """The device as its maker names it, where that can be found out."""
+        if self._cuda_index is None:
+            return processor_name()
+        try:
+            return find_nvidia_card(self._cuda_index, self._gpu_uuid).name
+        except NoSensorError:
+            return self.device
+
+    def estimate(self, workload: Workload, seconds: float = 0.03) -> EnergyReading:
+        """Time `workload` for about `seconds` after one call to warm up. Other cores may be busy.
+
+        A network slower than `seconds` is called twice in all.
+        """
+        workload.call()
+        return self._estimate_from(workload, run_laps(workload, seconds))
+
+    def measure(
+        self, workloads: Sequence[Workload], seconds: float | None = None
+    ) -> list[EnergyReading]:
+        """Measure `workloads` in turns, all from one source. Keep the device quiet meanwhile.
+
+        `seconds` caps the whole call, except that every workload is called at least twice.
+        Where the sensor fails, or has too little time to be trusted, all readings are estimates.
+        """
+        if not workloads:
+            return []
+        deadline = time.perf_counter() + (math.inf if seconds is None else seconds)
+        for workload in workloads:
+            workload.call()
+        timing_seconds = TIMING_SECONDS * len(workloads)
+        if self._sensor:
+            # Enough is held back to fall back on the estimate.
+            available = deadline - time.perf_counter() - timing_seconds
+            if readings := protocol.read_sensor(self._sensor, workloads, available):
+                return readings
+        return self._time_in_turns(workloads, min(deadline, time.perf_counter() + timing_seconds))
+
+    def seconds_needed(self, count: int) -> float:
+        """How long `measure` takes over `count` workloads when it has no cap."""
+        return count * (protocol.FULL_SECONDS if self._sensor else TIMING_SECONDS)
+
+    def track(self) -> Tracker:
+        """Start counting what this process and its workers spend."""
+        card_watts = 0.0 if self._cuda_index is None else self.power.gpu_watts
+        return Tracker(self._sensor, self.power.core_watts, card_watts)
+
+    @cached_property
+    def _found(self) -> Sensor | str:
+        try:
+            return find_sensor(self._cuda_index, self._gpu_uuid)
+        except NoSensorError as reason:
+            return str(reason)
+
+    @property
+    def _sensor(self) -> Sensor | None:
+        return self._found if isinstance(self._found, Sensor) else None
+
+    @property
+    def _busy_watts(self) -> float:
+        return self.power.core_watts if self._cuda_index is None else self.power.gpu_watts
+
+    def _time_in_turns(self, workloads: Sequence[Workload], deadline: float) -> list[EnergyReading]:
+        turn_seconds = (deadline - time.perf_counter()) / TIMING_ROUNDS / len(workloads)
+        kept: list[list[Lap]] = [[] for _ in workloads]
+        for _ in range(TIMING_ROUNDS):
+            for workload, laps in zip(workloads, kept, strict=True):
+                left = deadline - time.perf_counter()
+                if not laps or laps[-1].seconds <= left:
+                    laps += run_laps(workload, min(turn_seconds, left))
+        return [self._estimate_from(*pair) for pair in zip(workloads, kept, strict=True)]
+
+    def _estimate_from(self, workload: Workload, laps: list[Lap]) -> EnergyReading:
+        latencies = [lap.seconds / lap.images for lap in laps]
+        busy = [lap.cpu_seconds / lap.images for lap in laps]
+        if self._cuda_index is not None:
+            busy = latencies
+        elif not all(busy):  # On Windows and in some sandboxes, CPU time ticks slower than a lap.
+            busy = [latency * workload.threads for latency in latencies]
+        joules_per_image = _undisturbed(busy) * self._busy_watts
+        return workload.reading(
+            joules_per_image=joules_per_image,
+            seconds_per_image=_undisturbed(latencies),
+            watts=self.power.serving_watts(joules_per_image),
+            source=ESTIMATE,
+            device=self.hardware,
+            samples=busy,
+        )
+
+
+def _undisturbed(times: list[float]) -> float:
+    """The lowest decile: cold caches and busy neighbours only ever make a lap slower."""
+    return sorted(times)[len(times) // 10]

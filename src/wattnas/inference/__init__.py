@@ -1,0 +1,1 @@
+"""Predicting with an ONNX file, and making it measurable."""

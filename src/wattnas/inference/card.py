@@ -1,0 +1,51 @@
+"""What an exported file says about itself, in its ONNX metadata."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from wattnas.data.resize import ResizeRule
+from wattnas.errors import UserError
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "wattnas_format"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """The way from an image file to the model's input, and from its output back to a label."""
+
+    classes: tuple[str | int, ...]
+    resize: ResizeRule
+    details: Mapping[str, str] = field(default_factory=dict)
+
+    def to_metadata(self) -> dict[str, str]:
+        return {
+            **self.details,
+            "classes": json.dumps(self.classes, ensure_ascii=False),
+            "resize": self.resize.to_json(),
+            _VERSION_KEY: str(FORMAT_VERSION),
+        }
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], name: str = "The model") -> Self:
+        """The card in `metadata`; `name` is what a message calls the model."""
+        details = dict(metadata)
+        version = details.pop(_VERSION_KEY, None)
+        if version is None:
+            raise UserError(
+                f"{name} was not exported by wattnas, so its labels and resize rule are unknown. "
+                "Use a file from `wattnas export`; `wattnas measure` takes any model."
+            )
+        if version != str(FORMAT_VERSION):
+            raise UserError(
+                f"{name} has format {version}, and this wattnas reads format {FORMAT_VERSION}. "
+                "Upgrade wattnas."
+            )
+        try:
+            classes = tuple(json.loads(details.pop("classes")))
+            resize = ResizeRule.from_json(details.pop("resize"))
+        except (KeyError, TypeError, ValueError):
+            raise UserError(f"{name} has damaged metadata. Export it again.") from None
+        return cls(classes, resize, details)

@@ -1,0 +1,102 @@
+"""An ONNX file, ready to predict or to be measured."""
+
+import itertools
+import math
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattnas.energy.timing import Workload
+from wattnas.errors import UserError
+from wattnas.inference.card import ModelCard
+from wattnas.inference.inputs import Input
+from wattnas.inference.session import RUNTIME, blame_model, open_session
+
+# Activations are tens to hundreds of times larger than the images that they come from.
+BATCH_PIXELS = 2**16
+# Enough batches to vary the input, which matters to a model that may answer early.
+WORKLOAD_BATCHES = 256
+WORKLOAD_VALUES = 2**22
+
+
+class OnnxModel:
+    """A model on ONNX Runtime's CPU provider. A file that cannot be used is a `UserError`."""
+
+    def __init__(self, source: Path | bytes, threads: int = 1) -> None:
+        self.name = "The model" if isinstance(source, bytes) else str(source)
+        self.threads = threads
+        self._session = open_session(source, self.name, threads)
+
+    @cached_property
+    def card(self) -> ModelCard:
+        """The labels and resize rule; a `UserError` unless wattnas exported the file."""
+        return ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map, self.name)
+
+    def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """[N, classes] for uint8 `images` [N, H, W, C], worked out a few at a time."""
+        name = self._session.get_inputs()[0].name
+        step = max(1, BATCH_PIXELS // math.prod(images.shape[1:3]))
+        if not len(images):
+            return np.empty((0, len(self.card.classes)), np.float32)
+        with blame_model(f"{self.name} cannot take {images.dtype} images {list(images.shape)}."):
+            batches = (images[start : start + step] for start in range(0, len(images), step))
+            return np.concatenate([self._session.run(None, {name: batch})[0] for batch in batches])
+
+    def workload(
+        self,
+        images: NDArray[np.uint8] | None = None,
+        batch_size: int = 1,
+        size: int | tuple[int, int] | None = None,
+    ) -> Workload:
+        """Inference to measure, for any image model: on `images` [N, H, W, C], or else on noise.
+
+        `batch_size` and `size` (height, width) fill in what the model leaves free; what it fixes
+        stays, so read the batch size from the result.
+        """
+        if batch_size < 1:
+            raise UserError(f"A batch cannot have {batch_size} images. Give 1 or more.")
+        inputs = [
+            Input.declared(node.name, node.type, node.shape, self.name)
+            for node in self._session.get_inputs()
+        ]
+        if not inputs:
+            raise UserError(f"{self.name} has no input. Give a model that takes images.")
+        pixels = max(inputs, key=lambda candidate: len(candidate.shape))
+        if isinstance(size, int):
+            size = (size, size)
+        if size and min(size) < 1:
+            raise UserError(f"An image cannot be {size[0]}x{size[1]}. Give 1 or more.")
+
+        if images is None or not len(images):
+            shape = pixels.batch_shape(batch_size, size, self.name)
+            batches = [pixels.noise(shape)]
+        else:
+            shape = pixels.batch_shape(batch_size, (images.shape[1], images.shape[2]), self.name)
+            batches = [pixels.arrange(batch, shape, self.name) for batch in _batches(images, shape)]
+        others = {other.name: other.filler(shape[0]) for other in inputs if other is not pixels}
+
+        feeds = [{pixels.name: batch, **others} for batch in batches]
+        with blame_model(f"{self.name} does not run on a batch of shape {list(shape)}."):
+            self._session.run(None, feeds[0])
+        # Binding saves 1.5 µs a call over `run`: a quarter of the smallest networks' time.
+        bindings = [self._bind(feed) for feed in feeds]
+        calls = map(self._session.run_with_iobinding, itertools.cycle(bindings))
+        return Workload(partial(next, calls), shape[0], RUNTIME, self.threads)
+
+    def _bind(self, feed: dict[str, NDArray[Any]]) -> object:
+        binding = self._session.io_binding()
+        for name, value in feed.items():
+            binding.bind_cpu_input(name, value)
+        for output in self._session.get_outputs():
+            binding.bind_output(output.name)
+        return binding
+
+
+def _batches(images: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """A bounded number of full batches, drawn evenly from `images`, which may be sorted."""
+    count = min(len(images) // shape[0], WORKLOAD_BATCHES, WORKLOAD_VALUES // math.prod(shape))
+    picks = np.linspace(0, len(images) - 1, max(count, 1) * shape[0]).round().astype(int)
+    return images[picks.reshape(-1, shape[0])]
