@@ -1,0 +1,1 @@
+"""Images in, splits out. Start at `load.load_images`."""

@@ -1,0 +1,134 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from wattnas.errors import UserError
+from wattnas.tabular import numeric_column, read_table, write_csv
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "table.csv"
+
+
+@pytest.fixture
+def read(path):
+    def read(content, **options):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **{"expect": ["architecture"], **options})
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'architecture,score\n"a|b input:0,1",0.5\nc : 0>1,\n',
+        "\ufeffArchitecture ; SCORE\r\na|b input:0,1;0,5\r\nc : 0>1;NA\r\n",
+        "architecture\tscore\t\t\na|b input:0,1\t50%\t\t\n\t\t\t\nc : 0>1\n",
+        'Architecture\nResults, March\n\narchitecture,score\n"a|b input:0,1","0,5"\nc : 0>1,-',
+        "sep=;\rarchitecture;score\ra|b input:0,1;5e-1\rarchitecture;score\rc : 0>1;#N/A\r",
+        ',architecture,score\n0, "a|b input:0,1", .5\n1, c : 0>1 ,nan\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(read, content):
+    frame = read(content)
+    assert list(frame.columns) == ["architecture", "score"]
+    assert list(frame["architecture"]) == ["a|b input:0,1", "c : 0>1"]
+    np.testing.assert_array_equal(frame["score"], [0.5, np.nan])
+
+
+def test_a_single_column_keeps_its_commas(read):
+    frame = read('architecture\ninput:0,1\n"input:1,2"\n')
+    assert list(frame["architecture"]) == ["input:0,1", "input:1,2"]
+
+
+def test_the_index_is_the_line_in_the_file(read):
+    assert list(read('Title\narchitecture,note\na,"two\nlines"\n\nb,x\n').index) == [3, 6]
+
+
+def test_text_keeps_labels_that_look_like_numbers_or_gaps(read):
+    frame = read("architecture,label\na,007\nb,NA\nc,\n", text=True)
+    assert list(frame["label"]) == ["007", "NA", ""]
+
+
+@pytest.mark.parametrize(
+    ("cells", "number"),
+    [("1,234;0,5", 1.234), ("1,234;0.5", 1234), ("1.234;0,5", 1234), ("1 234 567;1", 1234567)],
+)
+def test_other_columns_tell_what_a_comma_or_point_means(read, cells, number):
+    assert read(f"architecture;size;score\na;{cells}\n")["size"].item() == number
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a;12\nb;1,234", r"table.csv:3: the comma in '1,234'"),
+        ("a;0.5\nb;oom\nc;0.7", r"table.csv:3: 'oom' is not a number .* score"),
+        ("a;0.5\nb;0.6\nc;0,7", r"table.csv:4: '0,7'"),
+    ],
+)
+def test_a_doubtful_number_is_named_with_its_line(read, path, rows, message):
+    frame = read(f"architecture;score\n{rows}")
+    with pytest.raises(UserError, match=message):
+        numeric_column(frame, "score", path)
+
+
+def test_a_misspelt_column_gets_a_suggestion(read, path):
+    with pytest.raises(UserError, match="Did you mean score"):
+        numeric_column(read("architecture,score\na,1"), "scroe", path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("\n,,\n", "is empty"),
+        ("model,score\na,1\n", "no column named architecture"),
+        ("architecture,score,Score\na,1,2\n", "2 columns are named score"),
+        ("architecture,score\na,0,5\n", "table.csv:2: more cells"),
+        ('architecture,score\n"a,1\nb,2\n', "table.csv:2: .* quotation marks"),
+        ("architecture\né".encode("cp1252"), "not UTF-8"),
+        (b"PK\x03\x04", "workbook"),
+        (b"PAR1 and no more", "damaged"),
+    ],
+)
+def test_a_broken_table_says_what_is_wrong(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+def test_parquet_follows_the_same_conventions(tmp_path):
+    path = tmp_path / "table.parquet"
+    written = pd.DataFrame({" Architecture": ["a", "b"], "Score": [0.5, None]})
+    written.set_index(" Architecture").to_parquet(path)
+    frame = read_table(path, expect=["architecture"])
+    assert frame["architecture"].to_dict() == {1: "a", 2: "b"}
+    np.testing.assert_array_equal(numeric_column(frame, "score", path), [0.5, np.nan])
+    assert list(read_table(path, text=True)["score"]) == ["0.5", ""]
+
+
+def test_formulas_are_written_as_text_and_numbers_as_numbers():
+    stream = io.StringIO()
+    write_csv([["=1+1", "@a", "-b", "+", "-1.5", -2, None, float("nan"), "a,b"]], stream)
+    assert stream.getvalue() == "'=1+1,'@a,'-b,'+,-1.5,-2,,,\"a,b\"\n"
+
+
+def test_a_written_frame_reads_back_exactly(read):
+    frame = pd.DataFrame(
+        {"architecture": ["=a", 'b,"c"'], "score": [0.1 + 0.2, None], "size": [1, 10**12]}, [2, 3]
+    )
+    stream = io.StringIO()
+    write_csv(frame, stream)
+    pd.testing.assert_frame_equal(read(stream.getvalue()), frame, check_exact=True)
+
+
+def test_writing_needs_no_pandas():
+    script = (
+        "import sys; sys.modules['pandas'] = None\n"
+        "from wattnas.tabular import write_csv; write_csv([['a', 1]], sys.stdout)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "a,1\n"
