@@ -135,7 +135,7 @@ def _apple() -> Sensor:
 def _nvidia_driver_answers() -> bool:
     from zeus.device.gpu.nvidia import nvml_is_available
 
-    return nvml_is_available()
+    return bool(nvml_is_available())
 
 
 def _nvidia(cuda_index: int, uuid: str | None) -> Sensor:

@@ -99,4 +99,4 @@ def _batches(images: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[np.ui
     """A bounded number of full batches, drawn evenly from `images`, which may be sorted."""
     count = min(len(images) // shape[0], WORKLOAD_BATCHES, WORKLOAD_VALUES // math.prod(shape))
     picks = np.linspace(0, len(images) - 1, max(count, 1) * shape[0]).round().astype(int)
-    return images[picks.reshape(-1, shape[0])]
+    return images.take(picks.reshape(-1, shape[0]), axis=0)
