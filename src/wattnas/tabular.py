@@ -57,14 +57,14 @@ def numeric_column(frame: pd.DataFrame, name: str, path: Path) -> pd.Series[floa
     cells = _without_gaps(frame[name].astype(str))
     fits = {mark: cells.str.fullmatch(_number_pattern(mark)) for mark in ".,"}
     if fits["."].all() and fits[","].all() and (commas := cells.str.contains(",")).any():
-        line = commas.idxmax()
+        line = cells.index[commas][0]
         raise UserError(
             f"{path}:{line}: the comma in {cells[line]!r} (column {name}) could mark decimals or "
             "thousands. Write numbers with a decimal point and no thousands separator."
         )
     mark = max(fits, key=lambda mark: fits[mark].sum())
     if not fits[mark].all():
-        line = fits[mark].idxmin()
+        line = cells.index[~fits[mark]][0]
         raise UserError(
             f"{path}:{line}: {cells[line]!r} is not a number like the others in column {name}. "
             "Correct the cell or leave it empty."
@@ -80,9 +80,9 @@ def write_csv(rows: Iterable[Iterable[object]] | pd.DataFrame, stream: TextIO) -
     """
     if hasattr(rows, "itertuples"):
         frame: pd.DataFrame = rows  # type: ignore[assignment]
-        rows = chain([frame.columns], frame.to_numpy(dtype=object, na_value=None))
+        rows = chain([frame.columns], frame.to_numpy(dtype=object, na_value=""))
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerows(map(_safe_cell, row) for row in rows)  # type: ignore[arg-type]
+    writer.writerows(map(_safe_cell, row) for row in rows)
 
 
 def _safe_cell(cell: object) -> object:

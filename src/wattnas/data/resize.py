@@ -164,6 +164,10 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise UnreadableImageError(getattr(error, "strerror", None) or str(error)) from error
 
 
+def is_grey(image: Image.Image) -> bool:
+    return image.mode != "P" and Image.getmodebase(image.mode) == "L"
+
+
 def select_in_place(images: Pixels, rows: NDArray[np.int64]) -> Pixels:
     """`images[rows]`, written over the start of `images` so that memory does not double."""
     if not np.array_equal(rows, np.arange(len(rows))):

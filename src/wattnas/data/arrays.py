@@ -1,0 +1,211 @@
+"""Images that are already in memory: arrays, tensors, lists and data sets in torch's style."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from wattnas.data.collection import Collection, Part, check_images_fit, choose_rule, sample_rows
+from wattnas.data.images import Label
+from wattnas.data.resize import Pixels, ResizeRule, UnreadableImageError, is_grey
+from wattnas.errors import UserError
+
+_CHANNELS = (1, 3, 4)
+_CHUNK_VALUES = 2**20
+_ROUNDING = 1e-3  # Interpolation leaves floats a little outside 0..1.
+_DIMMEST_WHITE = 8  # Floats that peak between 1 and this were standardised, not taken in the dark.
+
+
+def read_arrays(
+    splits: Mapping[str, tuple[Any, Any]], size: int | None, *, owned: bool = False
+) -> Collection:
+    """Convert the (images, labels) of each split. Arrays that are `owned` need not be copied."""
+    parts: dict[str, Part] = {}
+    rule = None
+    for name in sorted(splits, key=lambda name: name != "train"):
+        images, labels = splits[name][0], _labels(splits[name][1])
+        if not hasattr(images, "__len__") or isinstance(images, str) or not len(images):
+            raise UserError("There are no images. Give them as an array, a tensor or a list.")
+        if len(images) != len(labels):
+            raise UserError(
+                f"There are {len(images):,} images but {len(labels):,} labels. Give one label each."
+            )
+        images = _as_array(images) if hasattr(images, "shape") else images
+        if isinstance(images, np.ndarray) and images.dtype != object:
+            pixels, rule = _from_batch(images, rule, size, owned)
+        else:
+            pixels, rule = _from_items(images, rule, size)
+        parts[name] = Part(pixels, labels)
+    assert rule is not None
+    return Collection(parts, rule)
+
+
+def read_dataset(dataset: Any, size: int | None) -> Collection:
+    """Read the (image, label) items of a data set. Its `classes`, if any, name the labels."""
+    if hasattr(dataset, "batch_size") and hasattr(dataset, "dataset"):
+        raise UserError("This is a DataLoader, which gives batches. Pass its .dataset instead.")
+    # torch's IterableDataset inherits a __getitem__ that only raises.
+    images = _Unzipped(list(dataset) if hasattr(dataset, "__iter__") else dataset)
+    if not len(images):
+        raise UserError("There are no images. Give a data set that is not empty.")
+    pixels, rule = _from_items(images, None, size)
+    labels = _labels(images.labels)
+    names = [str(name) for name in getattr(dataset, "classes", ())]
+    named = len(set(names)) == len(names) and set(labels) <= set(range(len(names)))
+    collection = Collection({"train": Part(pixels, labels)}, rule)
+    return replace(collection, class_names=names) if named else collection
+
+
+class _Unzipped:
+    """A data set's images. It notes labels in passing, since fetching an item may decode a file."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        self.labels: list[Any] = [None] * len(dataset)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, row: int) -> Any:
+        match self._dataset[row]:
+            case (image, label, *_) | {"image": image, "label": label}:
+                self.labels[row] = label
+                return image
+        raise UserError(f"Item {row} of the data set is not a pair. Return (image, label).")
+
+
+def _from_batch(
+    images: NDArray[Any], rule: ResizeRule | None, size: int | None, owned: bool
+) -> tuple[Pixels, ResizeRule]:
+    images = _channels_last(images)
+    count, height, width, channels = images.shape
+    rule = rule or choose_rule([(width, height)], min(channels, 3), size)
+    check_images_fit(count, rule)
+    fits = images.shape[1:] == rule.shape
+    if fits and owned and images.dtype == np.uint8:
+        return np.ascontiguousarray(images), rule
+
+    white = _white(images)
+    pixels = np.empty((count, *rule.shape), np.uint8)
+    step = max(1, _CHUNK_VALUES // images[0].size)
+    for start in range(0, count, step):
+        chunk = _eight_bit(images[start : start + step], white)
+        pixels[start : start + step] = chunk if fits else [rule.apply(_pil(one)) for one in chunk]
+    return pixels, rule
+
+
+def _from_items(items: Any, rule: ResizeRule | None, size: int | None) -> tuple[Pixels, ResizeRule]:
+    # The scale is judged over many images: alone, a black one in 0..255 looks like one in 0..1.
+    sizes, white, channels = [], 1, 1
+    for row in sample_rows(len(items)):
+        if not isinstance(item := items[row], Image.Image):
+            array = _channels_last(_as_array(item)[None])
+            white = max(white, _white(array, alone=False))
+            item = _pil(_eight_bit(array[0], white))
+        sizes.append(item.size)
+        channels = max(channels, 1 if is_grey(item) else 3)
+    rule = rule or choose_rule(sizes, channels, size)
+    check_images_fit(len(items), rule)
+
+    pixels = np.empty((len(items), *rule.shape), np.uint8)
+    for row in range(len(items)):
+        if not isinstance(item := items[row], Image.Image):
+            array = _channels_last(_as_array(item)[None])
+            if _white(array, alone=False) > white:
+                raise _not_pixels(f"Image {row} has values up to {array.max():g}, unlike the rest")
+            item = _pil(_eight_bit(array[0], white))
+        try:
+            pixels[row] = rule.apply(item)
+        except (UnreadableImageError, OSError) as error:
+            raise _not_pixels(f"Image {row} cannot be read ({error})") from error
+    return pixels, rule
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    if hasattr(values, "detach"):  # A tensor, perhaps on a GPU or of a type that numpy lacks.
+        values = values.detach().cpu()
+        values = values.float() if "bfloat" in str(values.dtype) else values
+        return np.asarray(values.numpy())
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise UserError("Found nested lists of unequal length. Give regular arrays.") from error
+
+
+def _channels_last(images: NDArray[Any]) -> NDArray[Any]:
+    if images.dtype.kind not in "biuf":
+        raise UserError(
+            "The images are not numbers. Give arrays, tensors or PIL images; "
+            "for files, give a folder or a CSV of paths and labels."
+        )
+    if images.size and images.ndim == 3:
+        return images[..., None]
+    if images.size and images.ndim == 4 and images.shape[3] in _CHANNELS:
+        return images
+    if images.size and images.ndim == 4 and images.shape[1] in _CHANNELS:
+        return images.transpose(0, 2, 3, 1)
+    raise UserError(
+        f"Each image has the shape {list(images.shape[1:])}. "
+        "Reshape them to [H, W], [H, W, C] or [C, H, W], with 1, 3 or 4 channels."
+    )
+
+
+def _white(images: NDArray[Any], *, alone: bool = True) -> int:
+    """The value that stands for full brightness. Images that are not `alone` may just be dark."""
+    if images.dtype == np.uint8:
+        return 255
+    low, high = float(images.min()), float(images.max())
+    if images.dtype.kind in "bf" and low >= -_ROUNDING and high <= 1 + _ROUNDING:
+        return 1
+    standardised = alone and images.dtype.kind == "f" and high < _DIMMEST_WHITE
+    if low >= -_ROUNDING and high < 255.5 and not standardised:
+        return 255
+    if images.dtype == np.uint16:
+        return 65535
+    raise _not_pixels(f"The images have values from {low:.4g} to {high:.4g}")
+
+
+def _not_pixels(problem: str) -> UserError:
+    return UserError(
+        f"{problem}. Give pixels in 0..255 or 0..1, not normalised: the model does that itself."
+    )
+
+
+def _eight_bit(images: NDArray[Any], white: int) -> Pixels:
+    if images.dtype == np.uint8:
+        return images
+    return np.rint(images.astype(np.float32) * (255 / white)).astype(np.uint8)
+
+
+def _pil(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _labels(values: Any) -> Sequence[Label]:
+    if isinstance(values, list | tuple):  # numpy would turn a NaN among strings into "nan".
+        plain = [value.tolist() if hasattr(value, "tolist") else value for value in values]
+        values = plain if np.ndim(plain[:1]) > 1 else np.array(plain, object)
+    array = _as_array(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
+        array = array.argmax(axis=1)
+    if array.ndim != 1:
+        raise UserError(
+            f"The labels have the shape {list(array.shape)}. Give one class for each image: "
+            "an integer, a name or a one-hot row."
+        )
+    return [_label(value, row) for row, value in enumerate(array.tolist())]
+
+
+def _label(value: object, row: int) -> Label:
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str) and value:
+        return value
+    raise UserError(f"Label {row} is {value!r}, which is no class. Use integers or names.")

@@ -1,0 +1,68 @@
+"""What every reader returns, and the limits that every reader keeps to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import psutil
+
+from wattnas.data.images import Label
+from wattnas.data.resize import Pixels, ResizeRule
+from wattnas.errors import UserError
+
+DEFAULT_SIZE = 64
+MAX_SIZE = 1024
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Part:
+    """Images at the working size. Splitting reorders `images`, so it is never a user's array."""
+
+    images: Pixels
+    labels: Sequence[Label]
+    groups: Sequence[str] = ()  # Empty, or one for each image, with "" for no group.
+
+
+@dataclass(frozen=True)
+class Collection:
+    """The splits that a source gives: "train" (everything, if it has none), "valid" and "test"."""
+
+    parts: dict[str, Part]
+    rule: ResizeRule
+    class_names: Sequence[str] = ()  # What the integer labels 0, 1, ... stand for.
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def sample_rows(count: int) -> range:
+    """A few hundred rows at most, evenly spread, from which to judge all of them."""
+    return range(0, count, max(1, count // _SAMPLE))
+
+
+def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: int | None) -> ResizeRule:
+    """The median of these (width, height) pairs, scaled so that its longer side is `size`."""
+    width, height = np.quantile(sizes, 0.5, axis=0, method="higher").tolist()
+    longer = max(width, height)
+    scale = (size or min(longer, DEFAULT_SIZE)) / longer
+    return ResizeRule(max(1, round(height * scale)), max(1, round(width * scale)), channels)
+
+
+def check_memory(needed_bytes: int, what: object) -> None:
+    """Refuse, before reading it, data that would leave no memory for training."""
+    limit_bytes = psutil.virtual_memory().total // 2
+    if needed_bytes > limit_bytes:
+        raise UserError(
+            f"{what} would take {needed_bytes / 1e9:,.1f} GB; the limit is half of this machine's "
+            f"memory, {limit_bytes / 1e9:,.1f} GB. Use fewer images or a smaller size."
+        )
+
+
+def check_images_fit(count: int, rule: ResizeRule) -> None:
+    needed_bytes = count * rule.height * rule.width * rule.channels
+    check_memory(needed_bytes, f"{count:,} images of {rule.width}x{rule.height} pixels")

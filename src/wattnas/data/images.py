@@ -1,0 +1,113 @@
+"""Labelled images in three splits, ready for training."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattnas.data.cache import write_atomically
+from wattnas.data.resize import Pixels, ResizeRule
+
+Label = str | int
+Indices = NDArray[np.int64]
+
+SPLITS = ("train", "valid", "test")
+_IMBALANCED_FROM = 1.5
+_DESCRIPTION = "data.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """`images` is uint8 [N, H, W, C]; `labels` is int64 [N] and indexes `ImageData.classes`."""
+
+    images: Pixels
+    labels: Indices
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageData:
+    """A data set. No split is empty, and `train` holds every class, not necessarily shuffled.
+
+    `fingerprint` hashes the pixels, the labels and any given splits and groups. It depends neither
+    on where the files are nor on the seed and fractions with which missing splits were cut.
+    `skipped` maps each file that was left out to the reason.
+    """
+
+    train: Split
+    valid: Split
+    test: Split
+    classes: tuple[Label, ...]
+    resize: ResizeRule
+    fingerprint: str
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def report(self) -> str:
+        """A few lines on what was loaded and what was not, to show before training."""
+        counts = np.bincount(self.train.labels)
+        rare, common = counts.argmin(), counts.argmax()
+        lines = [
+            f"Images: {len(self.train):,} train, {len(self.valid):,} validation, "
+            f"{len(self.test):,} test",
+            f"Classes ({len(self.classes):,}): {abridged(self.classes, 10)}",
+            f"Size: {self.resize.describe()}",
+        ]
+        if counts[common] >= _IMBALANCED_FROM * counts[rare]:
+            lines.append(
+                f"Imbalance: {counts[common]:,} training images of {self.classes[common]}, "
+                f"{counts[rare]:,} of {self.classes[rare]}"
+            )
+        for name, split in (("validation", self.valid), ("test", self.test)):
+            absent = np.setdiff1d(np.arange(len(self.classes)), split.labels)
+            if len(absent):
+                lines.append(f"No {name} images of: {abridged(self.classes[i] for i in absent)}")
+        if self.skipped:
+            files = (f"{name} ({reason})" for name, reason in self.skipped.items())
+            lines.append(f"Skipped files ({len(self.skipped):,}): {abridged(files, 10)}")
+        return "\n".join([*lines, *self.notes])
+
+    def save(self, folder: Path) -> None:
+        """Write everything that `open` needs, without disturbing those who have it open."""
+        for name in SPLITS:
+            for kind, array in vars(getattr(self, name)).items():
+                with write_atomically(folder / f"{name}_{kind}.npy") as stream:
+                    np.save(stream, array, allow_pickle=False)
+        description = {name: value for name, value in vars(self).items() if name not in SPLITS}
+        with write_atomically(folder / _DESCRIPTION) as stream:
+            stream.write(json.dumps(description, default=asdict).encode())
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """Map a saved folder into memory. Processes share its pages, and writes stay private."""
+
+        def split(name: str) -> Split:
+            return Split(
+                np.load(folder / f"{name}_images.npy", mmap_mode="c"),
+                np.load(folder / f"{name}_labels.npy", mmap_mode="c"),
+            )
+
+        description = json.loads((folder / _DESCRIPTION).read_bytes())
+        return cls(
+            split("train"),
+            split("valid"),
+            split("test"),
+            classes=tuple(description["classes"]),
+            resize=ResizeRule(**description["resize"]),
+            fingerprint=description["fingerprint"],
+            skipped=description["skipped"],
+            notes=tuple(description["notes"]),
+        )
+
+
+def abridged(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
