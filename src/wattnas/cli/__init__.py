@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from wattnas.cli.predict import predict
 from wattnas.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(predict)
 
 
 @app.callback()

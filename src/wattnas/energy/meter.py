@@ -80,7 +80,7 @@ class Meter:
     ) -> list[EnergyReading]:
         """Measure `workloads` in turns, all from one source. Keep the device quiet meanwhile.
 
-        `seconds` caps the whole call, except that every workload is called at least twice.
+        `seconds` caps the whole call, but for the few calls that even a very slow network needs.
         Where the sensor fails, or has too little time to be trusted, all readings are estimates.
         """
         if not workloads:

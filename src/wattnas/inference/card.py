@@ -44,8 +44,9 @@ class ModelCard:
                 "Upgrade wattnas."
             )
         try:
-            classes = tuple(json.loads(details.pop("classes")))
-            resize = ResizeRule.from_json(details.pop("resize"))
-        except (KeyError, TypeError, ValueError):
-            raise UserError(f"{name} has damaged metadata. Export it again.") from None
-        return cls(classes, resize, details)
+            classes = json.loads(details.pop("classes", ""))
+        except ValueError:
+            classes = None
+        if not classes or not isinstance(classes, list):
+            raise UserError(f"{name} has a damaged list of classes. Export it again.")
+        return cls(tuple(classes), ResizeRule.from_json(details.pop("resize", "")), details)

@@ -1,7 +1,7 @@
 """Something to feed any ONNX image model, whatever its layout and number type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +32,16 @@ class Input:
         return cls(name, np.dtype(_NUMBER_TYPES[onnx_type]), sizes)
 
     @property
+    def batchless(self) -> bool:
+        """Whether this is a single colour image, CHW or HWC, with no dimension for a batch."""
+        return len(self.shape) == 3 and 3 in (self.shape[0], self.shape[2])
+
+    def as_batch(self) -> Self:
+        """This input with a batch dimension first. An undeclared shape is taken for NCHW."""
+        shape = (1, *self.shape) if self.batchless else self.shape or (None,) * 4
+        return replace(self, shape=shape)
+
+    @property
     def channels_last(self) -> bool:
         """Whether the layout looks like NHWC. In doubt it is NCHW, as is usual in ONNX."""
         return (
@@ -51,8 +61,8 @@ class Input:
             offered = (batch_size, *image)
         elif len(self.shape) == 3:
             offered = (batch_size, height, width)
-        shape = [fixed or free for fixed, free in zip(self.shape, offered, strict=False)]
-        if not shape or None in shape:
+        shape = [fixed or free for fixed, free in zip(self.shape, offered, strict=True)]
+        if None in shape:
             raise UserError(
                 f"{model} leaves the image size open in its input {self.name}. "
                 "Give the size to measure at, such as 224."

@@ -64,7 +64,8 @@ class OnnxModel:
         ]
         if not inputs:
             raise UserError(f"{self.name} has no input. Give a model that takes images.")
-        pixels = max(inputs, key=lambda candidate: len(candidate.shape))
+        declared = max(inputs, key=lambda candidate: len(candidate.shape))
+        pixels = declared.as_batch()
         if isinstance(size, int):
             size = (size, size)
         if size and min(size) < 1:
@@ -76,9 +77,11 @@ class OnnxModel:
         else:
             shape = pixels.batch_shape(batch_size, (images.shape[1], images.shape[2]), self.name)
             batches = [pixels.arrange(batch, shape, self.name) for batch in _batches(images, shape)]
-        others = {other.name: other.filler(shape[0]) for other in inputs if other is not pixels}
+        others = {other.name: other.filler(shape[0]) for other in inputs if other is not declared}
 
-        feeds = [{pixels.name: batch, **others} for batch in batches]
+        feeds = [
+            {pixels.name: batch[0] if declared.batchless else batch, **others} for batch in batches
+        ]
         with blame_model(f"{self.name} does not run on a batch of shape {list(shape)}."):
             self._session.run(None, feeds[0])
         # Binding saves 1.5 µs a call over `run`: a quarter of the smallest networks' time.

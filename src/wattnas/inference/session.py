@@ -35,9 +35,14 @@ _FATAL_ONLY = 4
 
 def open_session(source: Path | bytes, name: str, threads: int) -> InferenceSession:
     """A session on `threads` threads; `name` is what a message calls the model."""
-    if isinstance(source, Path) and not source.is_file():
-        problem = "is a folder" if source.is_dir() else "does not exist"
-        raise UserError(f"{name} {problem}. Give an ONNX file, such as `wattnas export` writes.")
+    if isinstance(source, Path):
+        try:
+            source.open("rb").close()
+        except OSError as error:
+            raise UserError(
+                f"Cannot read {name}: {error.strerror}. "
+                "Give an ONNX file, such as `wattnas export` writes."
+            ) from None
     if threads < 1:
         raise UserError(f"A model cannot run on {threads} threads. Give 1 or more.")
     options = onnxruntime.SessionOptions()

@@ -1,0 +1,28 @@
+"""`wattnas predict`."""
+
+import io
+import sys
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="An ONNX file from `wattnas export`.")],
+    paths: Annotated[
+        list[Path], typer.Argument(readable=False, help="Images, or folders of them at any depth.")
+    ],
+) -> None:
+    """Label images with an exported model. Prints CSV: path, label, probability."""
+    from wattnas.inference import predict as inference
+    from wattnas.tabular import write_csv
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Labels and file names need not fit the locale's encoding.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    predictions = inference.predict(model, paths, lambda line: typer.echo(line, err=True))
+    rows = ((each.path, each.label, f"{each.probability:.6f}") for each in predictions)
+    first = next(rows)  # An error that comes before any row leaves the output empty.
+    write_csv(chain([("path", "label", "probability"), first], rows), sys.stdout)

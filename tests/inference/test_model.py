@@ -1,0 +1,154 @@
+import json
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from wattnas.energy.meter import Meter
+from wattnas.errors import UserError
+from wattnas.inference.card import ModelCard
+from wattnas.inference.model import OnnxModel
+from wattnas.inference.session import InferenceSession
+
+FLOAT, UINT8 = TensorProto.FLOAT, TensorProto.UINT8
+
+
+def random_images(count, shape=(6, 8, 3)):
+    return np.random.default_rng(0).integers(256, size=(count, *shape), dtype=np.uint8)
+
+
+@pytest.fixture
+def outputs(monkeypatch):
+    """What each call of a workload computed. For an identity model, that is what it was fed."""
+    seen, run = [], InferenceSession.run_with_iobinding
+
+    def watched(session, binding):
+        run(session, binding)
+        seen.append(binding.copy_outputs_to_cpu()[0].copy())
+
+    monkeypatch.setattr(InferenceSession, "run_with_iobinding", watched)
+    return seen
+
+
+def test_the_card_comes_back_from_the_file(colour_model, card):
+    assert OnnxModel(colour_model).card == card
+    assert json.loads(card.to_metadata()["classes"]) == ["red", "grün, hell", 10]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"wattnas_format": "2"}, "Upgrade"),
+        ({"classes": "[1,"}, "damaged"),
+        ({"classes": '"abc"'}, "damaged"),
+        ({"resize": "{}"}, "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_card_is_refused(card, change, message):
+    with pytest.raises(UserError, match=message):
+        ModelCard.from_metadata(card.to_metadata() | change)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3000])
+def test_every_image_gets_its_own_probabilities(colour_model, count):
+    images = random_images(count)
+    odds = np.exp(images.mean(axis=(1, 2)))
+    np.testing.assert_allclose(
+        OnnxModel(colour_model).probabilities(images), odds / odds.sum(1, keepdims=True), atol=1e-4
+    )
+
+
+def test_images_of_the_wrong_size_are_refused(colour_model):
+    model, images = OnnxModel(colour_model), random_images(2, (9, 9, 3))
+    with pytest.raises(UserError, match="cannot take"):
+        model.probabilities(images)
+    with pytest.raises(UserError, match="Resize"):
+        model.workload(images)
+
+
+@pytest.mark.parametrize("damage", ["missing", "folder", "empty", "cut", "text"])
+def test_a_file_that_is_no_model_gets_a_short_message(colour_model, damage, capfd):
+    whole = colour_model.read_bytes()
+    colour_model.unlink()
+    if damage == "folder":
+        colour_model.mkdir()
+    elif damage != "missing":
+        colour_model.write_bytes({"empty": b"", "cut": whole[:99], "text": b"a,b\n1,2\n"}[damage])
+
+    with pytest.raises(UserError, match=r"colour\.onnx") as caught:
+        OnnxModel(colour_model)
+    assert len(str(caught.value).splitlines()) <= 2
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "declared", "fed"),
+    [
+        (UINT8, ["N", 6, 8, 3], (2, 6, 8, 3)),
+        (FLOAT, [None, 3, 6, 8], (2, 3, 6, 8)),
+        (FLOAT, [5, 6, 8, 1], (5, 6, 8, 1)),
+        (FLOAT, ["N", 3, "H", "W"], (2, 3, 10, 12)),
+        (FLOAT, ["N", "H", "W", 1], (2, 10, 12, 1)),
+        (FLOAT, ["N", "C", "H", "W"], (2, 3, 10, 12)),
+        (FLOAT, None, (2, 3, 10, 12)),
+        (TensorProto.FLOAT16, [1, 13, 6, 8], (1, 13, 6, 8)),
+        (TensorProto.INT8, ["N", 6, 8], (2, 6, 8)),
+        (TensorProto.DOUBLE, ["N", 784], (2, 784)),
+    ],
+)
+def test_any_image_model_is_fed_noise_of_its_own_shape(build, outputs, kind, declared, fed):
+    workload = OnnxModel(build({"x": (kind, declared)})).workload(batch_size=2, size=(10, 12))
+    workload.call()
+
+    assert (outputs[0].shape, workload.batch_size) == (fed, fed[0])
+    assert outputs[0].std() > 0
+
+
+@pytest.mark.parametrize("shape", [(3, 6, 8), (6, 8, 3)])
+def test_a_model_without_a_batch_dimension_counts_one_image(build, outputs, shape):
+    workload = OnnxModel(build({"x": (FLOAT, shape)})).workload(batch_size=2)
+    workload.call()
+    assert (outputs[0].shape, workload.batch_size) == (shape, 1)
+
+
+def test_inputs_beside_the_image_are_filled_in(build, outputs):
+    inputs = {"scale": (FLOAT, []), "x": (FLOAT, ["N", 3, 6, 8])}
+    OnnxModel(build(inputs, [helper.make_node("Mul", ["x", "scale"], ["y"])])).workload().call()
+    assert outputs[0].shape == (1, 3, 6, 8)
+
+
+def test_a_free_image_size_must_be_given(build):
+    with pytest.raises(UserError, match="Give the size"):
+        OnnxModel(build({"x": (FLOAT, ["N", 3, "H", "W"])})).workload()
+
+
+def test_a_size_that_the_model_cannot_take_is_a_message(build, capfd):
+    nodes = [helper.make_node("MatMul", ["x", "x"], ["y"])]
+    model = OnnxModel(build({"x": (FLOAT, ["N", 3, "H", "W"])}, nodes))
+    with pytest.raises(UserError, match="does not run"):
+        model.workload(size=(4, 5))
+    assert capfd.readouterr().err == ""
+
+
+def test_real_images_are_cycled(build, outputs):
+    images = random_images(4)
+    workload = OnnxModel(build({"x": (UINT8, ["N", 6, 8, 3])})).workload(images, batch_size=2)
+    for _ in range(4):
+        workload.call()
+    np.testing.assert_array_equal(np.concatenate(outputs), np.concatenate([images, images]))
+
+
+def test_real_images_are_laid_out_for_a_foreign_model(build, outputs):
+    image = random_images(1)
+    OnnxModel(build({"x": (FLOAT, [2, 3, "H", "W"])})).workload(image).call()
+    np.testing.assert_allclose(outputs[0], [image[0].transpose(2, 0, 1) / 255] * 2, rtol=1e-6)
+
+
+def test_a_reading_says_how_the_model_was_run(colour_model):
+    workload = OnnxModel(colour_model, threads=2).workload(batch_size=4)
+    reading = Meter().estimate(workload, seconds=0.002)
+    assert (reading.runtime.split()[0], reading.threads, reading.batch_size) == (
+        "onnxruntime",
+        2,
+        4,
+    )
