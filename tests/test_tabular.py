@@ -47,6 +47,12 @@ def test_a_single_column_keeps_its_commas(read):
     assert list(frame["architecture"]) == ["input:0,1", "input:1,2"]
 
 
+def test_an_empty_column_is_numeric_unless_it_was_expected(read):
+    frame = read("architecture,score,size\n,,1\n")
+    assert frame["architecture"].item() == ""
+    assert np.isnan(frame["score"].item())
+
+
 def test_the_index_is_the_line_in_the_file(read):
     assert list(read('Title\narchitecture,note\na,"two\nlines"\n\nb,x\n').index) == [3, 6]
 

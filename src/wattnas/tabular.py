@@ -45,7 +45,7 @@ def read_table(path: Path, *, expect: Sequence[str] = (), text: bool = False) ->
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    return frame if text else _with_numbers(frame)
+    return frame if text else _with_numbers(frame, expect)
 
 
 def numeric_column(frame: pd.DataFrame, name: str, path: Path) -> pd.Series[float]:
@@ -191,13 +191,14 @@ def _column_names(header: Iterable[str], place: str) -> list[str]:
     return names
 
 
-def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+def _with_numbers(frame: pd.DataFrame, expect: Sequence[str]) -> pd.DataFrame:
     """Convert the columns of text that hold only numbers, where their decimal mark is certain."""
     readings = {}
     for name in frame.columns:
         if frame[name].dtype.kind not in "biuf":
             cells = _without_gaps(frame[name])
-            readings[name] = cells, _decimal_marks(cells)
+            if len(cells) or name not in expect:
+                readings[name] = cells, _decimal_marks(cells)
     # 1,234 reads both ways; a column that reads only one way tells which this table uses.
     certain = {marks for _, marks in readings.values() if len(marks) == 1}
     for name, (cells, marks) in readings.items():
@@ -205,7 +206,7 @@ def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
             (marks,) = certain
         elif len(marks) == 2 and not cells.str.contains(",").any():
             marks = "."
-        if len(marks) == 1 and len(frame):
+        if len(marks) == 1:
             frame[name] = _numbers(cells, marks).reindex(frame.index)
     return frame
 

@@ -48,7 +48,14 @@ def read_dataset(dataset: Any, size: int | None) -> Collection:
     if hasattr(dataset, "batch_size") and hasattr(dataset, "dataset"):
         raise UserError("This is a DataLoader, which gives batches. Pass its .dataset instead.")
     # torch's IterableDataset inherits a __getitem__ that only raises.
-    images = _Unzipped(list(dataset) if hasattr(dataset, "__iter__") else dataset)
+    streams = any(base.__name__ == "IterableDataset" for base in type(dataset).__mro__)
+    indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__") and not streams
+    if isinstance(dataset, Mapping) or not (indexed or hasattr(dataset, "__iter__")):
+        raise UserError(
+            f"Cannot load images from a {type(dataset).__name__}. "
+            "Give a name, a path, (images, labels) or a Dataset."
+        )
+    images = _Unzipped(dataset if indexed else list(dataset))
     if not len(images):
         raise UserError("There are no images. Give a data set that is not empty.")
     pixels, rule = _from_items(images, None, size)
@@ -74,7 +81,7 @@ class _Unzipped:
             case (image, label, *_) | {"image": image, "label": label}:
                 self.labels[row] = label
                 return image
-        raise UserError(f"Item {row} of the data set is not a pair. Return (image, label).")
+        raise UserError(f"Item {row} of the data set is not a pair (image, label).")
 
 
 def _from_batch(
@@ -177,7 +184,7 @@ def _not_pixels(problem: str) -> UserError:
 def _eight_bit(images: NDArray[Any], white: int) -> Pixels:
     if images.dtype == np.uint8:
         return images
-    return np.rint(images.astype(np.float32) * (255 / white)).astype(np.uint8)
+    return np.asarray(np.rint(images.astype(np.float32) * (255 / white)), np.uint8)
 
 
 def _pil(pixels: Pixels) -> Image.Image:

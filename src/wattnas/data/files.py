@@ -12,7 +12,8 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
-from PIL import ExifTags, Image
+import PIL
+from PIL import ExifTags
 
 from wattnas.data.cache import cache_folder, write_atomically
 from wattnas.data.collection import Collection, Part, check_images_fit, choose_rule, sample_rows
@@ -96,9 +97,9 @@ def _decode_once(paths: Sequence[Path], source: Path, size: int | None) -> Decod
 
 def _state(paths: Sequence[Path]) -> str:
     """A hash that changes when any of the files does."""
-    digest = hashlib.sha256(f"{_CACHE_FORMAT} {Image.__version__}".encode())
+    digest = hashlib.sha256(f"{_CACHE_FORMAT} {PIL.__version__}".encode())
     for path in paths:
-        digest.update(os.fsencode(path) + b"\0")
+        digest.update(os.fsencode(path.absolute()) + b"\0")
         with suppress(OSError, ValueError):  # A missing file is reported when it is decoded.
             stat = path.stat()
             digest.update(f"{stat.st_size} {stat.st_mtime_ns} {stat.st_mode}\0".encode())

@@ -27,9 +27,10 @@ def read_class_folders(root: Path, size: int | None) -> Collection:
             unlabelled.append(path)
 
     labels = {str(file.label) for file in files}
-    if not labels or {"train", "test"} <= {SPLIT_NAMES.get(label.lower()) for label in labels}:
+    splits_as_classes = sum(label.lower() in SPLIT_NAMES for label in labels) > 1
+    if not labels or splits_as_classes:
         raise UserError(
-            f"{root} has no class folders with images. Put each class in a folder of its own "
+            f"{root} has no class folders to train on. Put each class in a folder of its own "
             "(cat/1.jpg or train/cat/1.jpg), or give a CSV with the columns path and label."
         )
     if len(labels) == 1 and not has_splits and any(len(names) > 2 for names in found.values()):

@@ -1,15 +1,20 @@
 """A table of image paths and labels, with optional splits and groups."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from wattnas.data.collection import SPLIT_NAMES, Collection
 from wattnas.data.files import LabelledFile, read_files
+from wattnas.data.images import abridged
 from wattnas.errors import UserError, suggest
 from wattnas.tabular import read_table
 
-_PATH_COLUMNS = ("path", "file", "filename", "file_name", "filepath", "image_path", "image")
+_PATH_COLUMNS = (
+    *("path", "filepath", "file_path", "file path", "image_path", "image path"),
+    *("file", "filename", "file_name", "file name", "image"),
+)
 _LABEL_COLUMNS = ("label", "class", "category", "target")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # Not 007, which would come back as 7.
 
@@ -29,6 +34,8 @@ def read_label_table(table: Path, size: int | None) -> Collection:
 
     wanted = [required(_PATH_COLUMNS), required(_LABEL_COLUMNS), "split", "group"]
     rows = frame.reindex(columns=wanted, fill_value="")
+    for name in (wanted[1], "group"):
+        rows[name] = rows[name].map(_first_spellings(rows[name].unique().tolist()))
     integers = all(map(_INTEGER.fullmatch, set(rows[wanted[1]])))
     folder = table.parent
     files = []
@@ -49,4 +56,13 @@ def read_label_table(table: Path, size: int | None) -> Collection:
             )
         location = folder / path.replace("\\", "/")
         files.append(LabelledFile(location, int(label) if integers else label, split, group))
-    return read_files(files, table, size)
+    unused = [name for name in frame.columns if name not in wanted]
+    notes = [f"Columns not used: {abridged(unused)} (only group and split steer the splits)"]
+    return read_files(files, table, size, notes if unused else ())
+
+
+def _first_spellings(cells: Sequence[str]) -> dict[str, str]:
+    """Map cells that look alike (another kind of space, a composed accent) to the first of them."""
+    first: dict[str, str] = {}
+    looks = {cell: " ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells}
+    return {cell: first.setdefault(look, cell) for cell, look in looks.items()}

@@ -52,13 +52,7 @@ def _read(source: Any, size: int | None) -> Collection:
             raise UserError(f"Cannot read {error.filename or source}: {error.strerror}.") from error
     if isinstance(source, tuple | list) and len(source) == 2:
         return read_arrays({"train": (source[0], source[1])}, size)
-    indexed = hasattr(source, "__len__") and hasattr(source, "__getitem__")
-    if indexed or hasattr(source, "__iter__"):
-        return read_dataset(source, size)
-    raise UserError(
-        f"Cannot load images from {type(source).__name__}. "
-        "Give a name, a path, (images, labels) or a Dataset."
-    )
+    return read_dataset(source, size)
 
 
 def _read_path(path: Path, size: int | None) -> Collection:

@@ -45,8 +45,7 @@ def make_splits(collection: Collection, seed: int, fractions: dict[str, float | 
     np.maximum.at(last_split, rows.pictures, rows.split)
     leaked = rows.split < last_split[rows.pictures]
     for index, count in sorted(Counter(rows.split[leaked].tolist()).items()):
-        later = "the test split" if index else "a held-out split"
-        notes.append(f"Left out of {SPLITS[index]}, as copies of images in {later}: {count:,}")
+        notes.append(f"Left out of {SPLITS[index]}, as copies of held-out images: {count:,}")
 
     destination = np.where(leaked, -1, rows.split)
     counts = np.bincount(rows.labels[destination == 0], minlength=len(classes))
