@@ -4,11 +4,15 @@ import sys
 
 import typer
 
+from wattnas.cli import predictor
+from wattnas.cli.importing import import_
 from wattnas.cli.predict import predict
 from wattnas.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(predict)
+app.add_typer(predictor.app, name="predictor")
+app.command("import")(import_)
 
 
 @app.callback()

@@ -1,0 +1,71 @@
+"""Predictors by name, and their spelling with settings: `forest:encoding=extended,trees=200`."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib import import_module
+
+from pydantic import TypeAdapter, ValidationError
+
+from wattnas.errors import UserError, suggest
+from wattnas.predictors.base import PREDICTORS, Predictor
+
+DEFAULT = "gp"
+THESIS = (
+    *(
+        f"{name}:encoding={encoding}"
+        for encoding in ("standard", "extended")
+        for name in ("linear", "forest", "xgboost", "mlp")
+    ),
+    "gcn",
+)
+"""The rows of Tables 7.1 and 7.2 in Smida's thesis."""
+
+# Searched in order, so that PyTorch is imported only when it is needed.
+_MODULES = ("gaussian", "flat", "neural")
+
+
+def make_predictor(spelling: str = DEFAULT, **settings: object) -> Predictor:
+    """A new predictor from `NAME` or `NAME:KEY=VALUE,...`. Spelled settings win over `settings`."""
+    name, _, spelled = spelling.partition(":")
+    for setting in filter(None, spelled.split(",")):
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise UserError(f"{setting!r} in {spelling} is not of the form KEY=VALUE.")
+        settings[key.strip()] = value.strip()
+    return _configured(_predictor_class("gp" if name == "default" else name), settings)
+
+
+def spell(predictor: Predictor) -> str:
+    """What `make_predictor` turns into a predictor with the same settings, the seed aside."""
+    changed = ",".join(
+        f"{field.name}={getattr(predictor, field.name)}"
+        for field in fields(predictor)
+        if field.name != "seed" and getattr(predictor, field.name) != field.default
+    )
+    return f"{predictor.name}:{changed}" if changed else predictor.name
+
+
+def _predictor_class(name: str) -> type[Predictor]:
+    for module in _MODULES:
+        if name not in PREDICTORS:
+            import_module(f"wattnas.predictors.{module}")
+    if name not in PREDICTORS:
+        raise UserError(
+            f"There is no predictor {name}. {suggest(name, PREDICTORS)} "
+            "One of your own needs --plugin."
+        )
+    return PREDICTORS[name]
+
+
+def _configured(kind: type[Predictor], settings: Mapping[str, object]) -> Predictor:
+    known = [field.name for field in fields(kind)]
+    for key in settings:
+        if key not in known:
+            raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
+    try:
+        return TypeAdapter(kind).validate_python(settings)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(
+            f"{kind.name} cannot have {problem['loc'][0]}={problem['input']}. {problem['msg']}."
+        ) from None

@@ -1,0 +1,67 @@
+"""What the neural predictors share: seeding, the training loop, and weights as arrays."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wattnas.predictors.batch import Array
+
+_ROWS_AT_ONCE = 256
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Repeatable randomness that leaves the caller's as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        # Weight decay drives idle weights into subnormal numbers, on which CPUs are slow.
+        torch.set_flush_denormal(True)
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
+
+
+def tensors(*arrays: Array) -> list[Tensor]:
+    return [torch.tensor(array, dtype=torch.float32) for array in arrays]
+
+
+def train(
+    network: nn.Module,
+    inputs: Sequence[Tensor],
+    targets: Array,
+    *,
+    loss: Callable[[Tensor, Tensor], Tensor],
+    optimiser: torch.optim.Optimizer,
+    schedule: torch.optim.lr_scheduler.LRScheduler | None = None,
+    epochs: int,
+    batch_size: int,
+) -> None:
+    """Train on shuffled batches. The schedule advances once an epoch."""
+    (wanted,) = tensors(targets)
+    network.train()
+    for _ in range(epochs):
+        for rows in torch.randperm(len(wanted)).split(batch_size):
+            optimiser.zero_grad()
+            loss(network(*(tensor[rows] for tensor in inputs)), wanted[rows]).backward()
+            optimiser.step()
+        if schedule:
+            schedule.step()
+
+
+@torch.no_grad()
+def infer(network: nn.Module, inputs: Sequence[Tensor]) -> Array:
+    network.eval()
+    batches = zip(*(tensor.split(_ROWS_AT_ONCE) for tensor in inputs), strict=True)
+    return np.concatenate([network(*batch).numpy() for batch in batches])
+
+
+def weights_of(network: nn.Module) -> dict[str, Array]:
+    return {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, Array]) -> None:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

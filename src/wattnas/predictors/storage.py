@@ -1,0 +1,77 @@
+"""A fitted predictor as one safetensors file: numbers and JSON, and so no code."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors import SafetensorError, numpy, safe_open
+
+from wattnas.data.cache import write_atomically
+from wattnas.errors import UserError
+from wattnas.predictors.base import Examples, Predictor
+from wattnas.predictors.catalogue import make_predictor
+
+FORMAT_VERSION = 1
+"""Goes up when a saved state would be read differently, as it is after any change of features."""
+
+_KEY, _STATE = "wattnas.predictor", "state."
+
+
+@dataclass(frozen=True)
+class SavedPredictor:
+    predictor: Predictor
+    target: str | None = None
+    """The name of the column that it predicts, which says whether more is better."""
+
+    def save(self, path: Path) -> None:
+        predictor, examples = self.predictor, self.predictor.examples
+        header = {
+            "version": FORMAT_VERSION,
+            "model": predictor.name,
+            "settings": {field.name: getattr(predictor, field.name) for field in fields(predictor)},
+            "target": self.target,
+        }
+        arrays = {
+            "architectures": np.frombuffer(json.dumps(examples.architectures).encode(), np.uint8),
+            "targets": examples.targets,
+            "extras": examples.extras,
+            **{_STATE + name: array for name, array in predictor.state().items()},
+        }
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        try:
+            with write_atomically(path) as stream:
+                stream.write(numpy.save(contiguous, {_KEY: json.dumps(header)}))
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise UserError(f"There is no file {path}. Make one with wattnas predictor fit.")
+        try:
+            with safe_open(path, "numpy") as file:
+                header = json.loads((file.metadata() or {})[_KEY])
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if header["version"] != FORMAT_VERSION:
+                raise UserError(
+                    f"{path} has format {header['version']}, and this wattnas reads format "
+                    f"{FORMAT_VERSION}. Fit the predictor again."
+                )
+            return cls(_restored(header, arrays), header["target"])
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
+        except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise UserError(
+                f"{path} is damaged or not a predictor. Make one with wattnas predictor fit."
+            ) from error
+
+
+def _restored(header: dict[str, Any], arrays: dict[str, Any]) -> Predictor:
+    predictor = make_predictor(header["model"], **header["settings"])
+    architectures = json.loads(arrays.pop("architectures").tobytes())
+    examples = Examples(architectures, arrays.pop("targets"), arrays.pop("extras"))
+    predictor.restore(examples, {name.removeprefix(_STATE): a for name, a in arrays.items()})
+    predictor.examples_ = examples
+    return predictor
