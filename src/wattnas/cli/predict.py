@@ -1,6 +1,5 @@
 """`wattnas predict`."""
 
-import io
 import sys
 from itertools import chain
 from pathlib import Path
@@ -19,9 +18,6 @@ def predict(
     from wattnas.inference import predict as inference
     from wattnas.tabular import write_csv
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Labels and file names need not fit the locale's encoding.
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     predictions = inference.predict(model, paths, lambda line: typer.echo(line, err=True))
     rows = ((each.path, each.label, f"{each.probability:.6f}") for each in predictions)
     first = next(rows)  # An error that comes before any row leaves the output empty.

@@ -1,0 +1,1 @@
+"""The Python interface. `import wattnas` offers all of it."""

@@ -1,0 +1,164 @@
+"""A run and its models, as a user holds them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wattnas.data.cache import write_atomically
+from wattnas.errors import UserError
+from wattnas.runs import folder as files
+from wattnas.runs import run as runs
+from wattnas.runs.records import Candidate
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
+    from torch import nn
+
+    from wattnas.architecture.network import Architecture
+    from wattnas.inference.card import ModelCard
+
+
+@dataclass(frozen=True, repr=False)
+class Pick:
+    """One candidate. Its attributes are the keys of `wattnas show --json`, such as `macs`."""
+
+    record: Candidate
+    source: runs.Run
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in (summary := self.record.summary()):
+            raise AttributeError(f"A candidate has no {name!r}")
+        return summary[name]
+
+    def __repr__(self) -> str:
+        keys = ("id", "valid_accuracy", "test_accuracy", "joules_per_image", "energy_source")
+        return f"Pick({', '.join(f'{key}={getattr(self, key)!r}' for key in keys)})"
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write an ONNX file from uint8 images [N, H, W, C] to probabilities [N, classes]."""
+        path, model = Path(path).expanduser(), self.onnx()
+        if path.suffix.lower() != ".onnx":
+            raise UserError(f"{path} is not the name of an ONNX file. End it with .onnx.")
+        try:
+            with write_atomically(path) as stream:
+                stream.write(model)
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        return path
+
+    def onnx(self) -> bytes:
+        """What `export` writes. For a finalist, it is the very file that was tested."""
+        if final := self.record.final:
+            return self._read(files.finalist_file(self.record.id, final.round, "onnx"))
+        from wattnas.training.onnx_out import to_onnx
+
+        return to_onnx(self._architecture(), self._weights(), self._card())
+
+    def module(self) -> "nn.Module":
+        """The network in evaluation mode, from images [N, H, W, C] of 0 to 255 to logits."""
+        from wattnas.training.weights import load_network
+
+        return load_network(self._architecture(), self._weights())
+
+    def _card(self) -> "ModelCard":
+        from wattnas.data.resize import ResizeRule
+        from wattnas.inference.card import ModelCard
+
+        data = self.source.header.data
+        if data.resize is None:
+            raise UserError(f"{self.source.folder} searched a table, so it has no trained models.")
+        return ModelCard(data.classes, ResizeRule.from_json(data.resize))
+
+    def _architecture(self) -> "Architecture":
+        from wattnas.architecture.network import Architecture
+
+        card = self._card()
+        return Architecture.parse(
+            self.record.design.architecture, card.resize.shape, len(card.classes)
+        )
+
+    def _weights(self) -> bytes:
+        return self._read(files.latest_weights(self.record))
+
+    def _read(self, name: str) -> bytes:
+        folder, candidate = self.source.folder, self.record
+        if content := files.read_file(folder, name):
+            return content
+        if candidate.final:
+            raise UserError(f"{folder / name} is missing. Copy the whole run again.")
+        reason = f"it failed ({candidate.failure})" if candidate.failure else "they were not kept"
+        raise UserError(
+            f"Candidate {candidate.id} has no weights: {reason}. To train it: "
+            f"wattnas train DATA --out {folder} --id {candidate.id} --budget 2m"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """A run as it stood when it was opened. `run[7]` is the candidate with id 7."""
+
+    record: runs.Run
+
+    def __repr__(self) -> str:
+        front = "front" if self.finished else "provisional front"
+        counts = (
+            f"{len(self.record.candidates)} candidates, {len(self.record.front)} on the {front}"
+        )
+        return f"Run({str(self.folder)!r}: {counts})"
+
+    def __getitem__(self, number: int) -> Pick:
+        return Pick(self.record.candidate(number), self.record)
+
+    @property
+    def folder(self) -> Path:
+        return self.record.folder
+
+    @property
+    def finished(self) -> bool:
+        return self.record.finished
+
+    @property
+    def candidates(self) -> list[Pick]:
+        """In the order evaluated."""
+        return [Pick(candidate, self.record) for candidate in self.record.candidates]
+
+    @property
+    def front(self) -> list[Pick]:
+        """Cheapest first, and so the most accurate last."""
+        return [Pick(candidate, self.record) for candidate in self.record.front]
+
+    def best(self) -> Pick:
+        """The most accurate model on validation data."""
+        if not self.front:
+            raise UserError(f"{self.folder} has no model within its limits yet. Search for longer.")
+        return self.front[-1]
+
+    def cheapest(self, min_accuracy: float = 0.0) -> Pick:
+        """The cheapest model whose validation accuracy is at least the fraction `min_accuracy`."""
+        if not 0 <= min_accuracy <= 1:
+            raise UserError(f"An accuracy of {min_accuracy:g} is no fraction. Write 91% as 0.91.")
+        best = self.best()
+        for pick in self.front:
+            if pick.valid_accuracy >= min_accuracy:
+                return pick
+        raise UserError(
+            f"No model of {self.folder} reaches {min_accuracy:g}: the best has "
+            f"{best.valid_accuracy:.4f} on validation. Ask for less, or raise the budget."
+        )
+
+    def frame(self) -> "pd.DataFrame":
+        """One row for each candidate."""
+        return self.record.frame()
+
+    def plot(self) -> "go.Figure":
+        """Accuracy against cost: every candidate, and the front."""
+        from wattnas.analysis.front_figure import front_figure
+
+        return front_figure(self.record)
+
+
+def open(folder: str | os.PathLike[str]) -> Run:
+    """Read a run, finished or not. This never changes it."""
+    return Run(runs.Run.open(Path(folder).expanduser()))

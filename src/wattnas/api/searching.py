@@ -1,0 +1,116 @@
+"""Starting work: a search, an experiment of several, or the training of one network."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from wattnas.api import results
+from wattnas.api.plugins import load_plugins
+from wattnas.api.results import Pick, Run
+from wattnas.errors import UserError
+from wattnas.runs.folder import is_run, read_run
+from wattnas.engine.clock import Progress
+from wattnas.engine.settings import FREE_ON_RESUME, Settings, read_config
+
+Location = str | os.PathLike[str]
+OnProgress = Callable[[Progress], None]
+
+
+def _ignore(_: Progress) -> None:
+    pass
+
+
+def search(
+    data: Any,
+    *,
+    out: Location | None = None,
+    config: Location | None = None,
+    on_progress: OnProgress = _ignore,
+    **settings: Any,
+) -> Run:
+    """Search `data` for the accuracy-energy front. The same call again resumes.
+
+    `data` is a name, a path, `(images, labels)` or a torch Dataset. `settings`, such as
+    `budget="10m"`, override those of the file `config`; an unknown one is an error.
+    `on_progress` is called about once a second. Raises `UserError`.
+    """
+    started = time.monotonic()
+    chosen, folder = _settings(config, settings), run_folder(data, out)
+
+    from wattnas.engine.images import search_images
+
+    search_images(data, folder, chosen, started, on_progress)
+    return results.open(folder)
+
+
+def experiment(
+    data: Any,
+    *,
+    runs: int | range,
+    out: Location | None = None,
+    config: Location | None = None,
+    on_progress: OnProgress = _ignore,
+    **settings: Any,
+) -> list[Run]:
+    """Repeat a search: run K has the whole budget, the seed plus K, and the folder `out/run_K`."""
+    folder, seed = run_folder(data, out), _settings(config, settings).seed
+    if is_run(folder):
+        raise UserError(f"{folder} holds a single run, not an experiment. Choose a new --out.")
+    return [
+        search(
+            data,
+            out=folder / f"run_{number}",
+            config=config,
+            on_progress=on_progress,
+            **settings | {"seed": seed + number},
+        )
+        for number in (range(runs) if isinstance(runs, int) else runs)
+    ]
+
+
+def train(
+    data: Any,
+    architecture: str | int,
+    *,
+    out: Location,
+    config: Location | None = None,
+    on_progress: OnProgress = _ignore,
+    **settings: Any,
+) -> Pick:
+    """Train out one network: a phenotype, or the id of a candidate of the run `out`.
+
+    The budget is that network's own, summed over every `train` on it. A run's other settings hold.
+    """
+    started, folder = time.monotonic(), run_folder(data, out)
+    stored: dict[str, Any] = {}
+    if is_run(folder) or isinstance(architecture, int):
+        stored = read_run(folder)[0].settings
+        # A run never names code to load; and its grammar is inside it, wherever that came from.
+        stored = {key: value for key, value in stored.items() if key not in FREE_ON_RESUME}
+    chosen = _settings(config, settings, stored)
+    if chosen.budget is None:
+        raise UserError("Training one network takes a budget, not a number of evaluations.")
+
+    from wattnas.engine.images import train_network
+
+    number = train_network(data, folder, chosen, architecture, started, on_progress)
+    return results.open(folder)[number]
+
+
+def run_folder(data: Any, out: Location | None) -> Path:
+    """`out`, or else `runs/` and the name of the data."""
+    if out is not None:
+        return Path(out).expanduser()
+    name = Path(data).resolve().stem if isinstance(data, str | os.PathLike) else "images"
+    return Path("runs", name)
+
+
+def _settings(
+    config: Location | None, given: dict[str, Any], stored: dict[str, Any] | None = None
+) -> Settings:
+    from_file = read_config(Path(config)) if config else {}
+    settings = Settings.merged(stored or {}, from_file, given)
+    load_plugins(settings.plugins)
+    return settings

@@ -1,0 +1,195 @@
+"""The layers that a phenotype can name. A new layer is one subclass of `Layer`."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, PositiveInt
+
+from wattnas.architecture import operations as op
+from wattnas.architecture.operations import ActivationName, Node, Shape, Window
+from wattnas.architecture.options import Options
+
+LAYERS: dict[str, type["Layer"]] = {}
+"""Every kind of layer, by the name that follows `layer:`."""
+
+
+class Layer(Options):
+    """Fields are the layer's keys, with `-` for `_`. Setting `kind` registers the class."""
+
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+    kind: ClassVar[str]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        if "kind" in vars(cls):
+            LAYERS[cls.kind] = cls
+
+    def fitted(self, source: Shape) -> Self:
+        """This layer as it is really built on an input of shape `source`."""
+        return self
+
+    @abstractmethod
+    def build(self, source: Node) -> Node:
+        """Apply the layer's operations to `source`."""
+
+
+# Fast-DENSER's layers, with the meaning that they have there.
+
+Padding = Literal["same", "valid"]
+
+
+def _window(side: int, stride: int, padding: Padding, over: Shape) -> Window:
+    return Window.same(side, stride, over) if padding == "same" else Window((side, side), stride)
+
+
+class Conv(Layer):
+    kind = "conv"
+    num_filters: PositiveInt
+    filter_shape: PositiveInt
+    stride: PositiveInt = 1
+    padding: Padding = "same"
+    act: ActivationName = "linear"
+    bias: bool = True
+
+    def build(self, source: Node) -> Node:
+        window = _window(self.filter_shape, self.stride, self.padding, source.shape)
+        return source.then(
+            op.Convolution(self.num_filters, window, bias=self.bias, activation=self.act)
+        )
+
+
+class _Pooling(Layer):
+    reduce: ClassVar[Literal["max", "mean"]]
+    kernel_size: PositiveInt
+    stride: PositiveInt
+    padding: Padding = "valid"
+
+    def build(self, source: Node) -> Node:
+        window = _window(self.kernel_size, self.stride, self.padding, source.shape)
+        return source.then(op.Pool(self.reduce, window))
+
+
+class MaxPooling(_Pooling):
+    kind = "pool-max"
+    reduce = "max"
+
+
+class AveragePooling(_Pooling):
+    kind = "pool-avg"
+    reduce = "mean"
+
+
+class BatchNorm(Layer):
+    kind = "batch-norm"
+
+    def build(self, source: Node) -> Node:
+        return source.then(op.Norm())
+
+
+class Dropout(Layer):
+    kind = "dropout"
+    rate: float = Field(ge=0, le=1)
+
+    def fitted(self, source: Shape) -> Self:
+        return self.but(rate=min(self.rate, 0.5))  # Fast-DENSER's cap
+
+    def build(self, source: Node) -> Node:
+        return source.then(op.Dropout(self.rate))
+
+
+class FullyConnected(Layer):
+    kind = "fc"
+    act: ActivationName = "linear"
+    num_units: PositiveInt
+    bias: bool = True
+
+    def build(self, source: Node) -> Node:
+        if len(source.shape) == 1:
+            return source.then(op.Dense(self.num_units, self.bias)).activated(self.act)
+        per_pixel = Window((1, 1))
+        return source.then(
+            op.Convolution(self.num_units, per_pixel, bias=self.bias, activation=self.act)
+        )
+
+
+# Blocks for frugal networks.
+
+_WIDTH_STEP = 16  # ONNX Runtime pads channels to the vector width, so a width between is no cheaper
+_SMALLEST_MAP_TO_HALVE = 4
+
+
+def _odd(side: int) -> int:
+    if side % 2 == 0:
+        raise ValueError("it should be odd")
+    return side
+
+
+OddSide = Annotated[PositiveInt, AfterValidator(_odd)]
+
+
+class _Block(Layer):
+    """Its width is `num-filters`, or else `widen` times its input's. `down` halves the map."""
+
+    num_filters: PositiveInt | None = None
+    widen: float | None = Field(None, gt=0, le=1024)
+    filter_shape: OddSide = 3
+    down: Literal["none", "stride", "pool"] = "none"
+    act: ActivationName = "relu"
+
+    def fitted(self, source: Shape) -> Self:
+        too_small = min(op.plane(source)) < _SMALLEST_MAP_TO_HALVE
+        down = "none" if too_small else self.down
+        return self.but(num_filters=self._width(source), widen=None, down=down)
+
+    def _width(self, source: Shape) -> int:
+        steps = round(source[-1] * (self.widen or 1) / _WIDTH_STEP)
+        return self.num_filters or max(steps, 1) * _WIDTH_STEP
+
+    def _spatial_window(self) -> Window:
+        return Window.centred(self.filter_shape, stride=2 if self.down == "stride" else 1)
+
+    def _convolve(self, source: Node, window: Window) -> Node:
+        width, pool = self._width(source.shape), self.down == "pool"
+        return source.then(op.Convolution(width, window, pool=pool, norm=True, activation=self.act))
+
+
+class ConvBlock(_Block):
+    """Convolution, batch norm, activation."""
+
+    kind = "conv-block"
+
+    def build(self, source: Node) -> Node:
+        return self._convolve(source, self._spatial_window())
+
+
+class SeparableBlock(_Block):
+    """A depthwise convolution, then a 1x1 conv-block."""
+
+    kind = "separable"
+
+    def build(self, source: Node) -> Node:
+        depthwise = op.Convolution(source.channels, self._spatial_window(), groups=source.channels)
+        return self._convolve(source.then(depthwise), Window((1, 1)))
+
+
+class ResidualBlock(Layer):
+    """Two conv-blocks of the input's width, added to the input."""
+
+    kind = "residual"
+    filter_shape: OddSide = 3
+    act: ActivationName = "relu"
+
+    def build(self, source: Node) -> Node:
+        window = Window.centred(self.filter_shape)
+        block = op.Convolution(source.channels, window, norm=True, activation=self.act)
+        return source.then(op.Combine("add"), source.then(block).then(block))
+
+
+class GlobalPooling(Layer):
+    """The mean of each channel."""
+
+    kind = "pool-global"
+
+    def build(self, source: Node) -> Node:
+        return source.then(op.Pool("mean", Window(op.plane(source.shape))))

@@ -1,0 +1,174 @@
+"""A phenotype applied to an image shape: exactly the network that is trained and exported."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Self
+
+from wattnas.architecture import operations as op
+from wattnas.architecture.layers import LAYERS, FullyConnected, Layer
+from wattnas.architecture.operations import MisfitError, Node, Shape, Window
+from wattnas.architecture.options import Options
+from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
+from wattnas.architecture.recipe import Recipe, read_recipe
+from wattnas.errors import UserError, suggest
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Two phenotypes that build the same network have the same `str()`.
+
+    `nodes` run in order, from the image to the logits. `notes` say where the network differs from
+    the phenotype that it was read from.
+    """
+
+    layers: tuple[LayerText, ...]
+    recipe: Recipe
+    nodes: tuple[Node, ...]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str, image_shape: Shape, classes: int) -> Self:
+        """Build `text` for images of (height, width, channels); the last layer gets `classes`."""
+        phenotype = Phenotype.parse(text)
+        recipe = read_recipe(phenotype.settings)
+        notes = list(_ignored(phenotype.settings, recipe, "The recipe"))
+        built, output = _build(phenotype.layers, image_shape, classes, notes)
+        return cls(_reachable(built), recipe, _in_running_order(output), tuple(notes))
+
+    def __str__(self) -> str:
+        return str(Phenotype(self.layers, self.recipe.tokens()))
+
+    @property
+    def image_shape(self) -> Shape:
+        return self.nodes[0].shape
+
+    @cached_property
+    def parameters(self) -> int:
+        """Trainable weights."""
+        return sum(node.operation.parameters(node.inputs[0].shape) for node in self.nodes[1:])
+
+    @cached_property
+    def macs(self) -> int:
+        """Multiply-accumulates of the convolutions and dense layers, for one image."""
+        return sum(node.operation.macs(node.inputs[0].shape) for node in self.nodes[1:])
+
+    @cached_property
+    def activations(self) -> int:
+        """Values computed for one image, all of which training holds in memory."""
+        pooled_away = sum(
+            4 * prod(node.shape)
+            for node in self.nodes
+            if isinstance(node.operation, op.Convolution) and node.operation.pool
+        )
+        return pooled_away + sum(prod(node.shape) for node in self.nodes)
+
+    @property
+    def effort(self) -> int:
+        """The work of training on one image, in multiply-accumulates that take as long.
+
+        Fitted to training times on a CPU, where small networks mostly wait for memory.
+        """
+        return self.macs + 55 * self.activations + 5 * self.parameters + 1_000_000
+
+    def wiring(self) -> Iterator[tuple[Node, list[int]]]:
+        """Each node after the image, with the positions of its inputs in `nodes`."""
+        position = {node: index for index, node in enumerate(self.nodes)}
+        for node in self.nodes[1:]:
+            yield node, [position[source] for source in node.inputs]
+
+
+def _build(
+    layers: Sequence[LayerText], image_shape: Shape, classes: int, notes: list[str]
+) -> tuple[dict[int, LayerText], Node]:
+    """The layers that fit, by position, and the logits. The others go as in Fast-DENSER."""
+    outputs = {IMAGE: Node(op.Operation(), (), image_shape)}
+    built: dict[int, LayerText] = {}
+    for position, text in enumerate(layers):
+        place = f"Layer {position} ({text.kind})"
+        is_last = position == len(layers) - 1
+        layer = _read_output(text, classes, place, notes) if is_last else _read(text, place)
+        notes.extend(_ignored(text.options, layer, place))
+
+        inputs = tuple(source for source in text.inputs if source in outputs)
+        if not inputs:
+            dropped = text.inputs[0] if len(text.inputs) == 1 else position
+            inputs = (max(source for source in outputs if source < dropped),)
+        source = _merge([outputs[source] for source in inputs])
+        reads_one_layer = len(inputs) == 1 and inputs != (IMAGE,)
+        if isinstance(layer, FullyConnected) and (reads_one_layer or is_last):
+            source = source.flattened()
+        try:
+            layer = layer.fitted(source.shape)
+            # The last softmax belongs to the loss in training, and to the exported file.
+            outputs[position] = (layer.but(act="linear") if is_last else layer).build(source)
+        except MisfitError as reason:
+            notes.append(f"{place} is dropped: {reason}.")
+        else:
+            built[position] = LayerText(layer.kind, layer.tokens(), inputs)
+    return built, outputs[len(layers) - 1]
+
+
+def _read(text: LayerText, place: str) -> Layer:
+    if text.kind not in LAYERS:
+        raise UserError(f"layer:{text.kind} is not a known layer. {suggest(text.kind, LAYERS)}")
+    return LAYERS[text.kind].read(text.options, place)
+
+
+def _read_output(text: LayerText, classes: int, place: str, notes: list[str]) -> Layer:
+    if text.kind != FullyConnected.kind:
+        _read(text, place)
+        raise UserError(f"{place} is the last one. End the network with layer:fc act:softmax.")
+    required = {"act": "softmax", "num-units": str(classes)}
+    for key, value in required.items():
+        if text.options.get(key, value) not in (value, "classes"):
+            notes.append(f"{place} gives the {classes} probabilities, so it has {key}:{value}.")
+    return FullyConnected.read({**text.options, **required}, place)
+
+
+def _ignored(tokens: Mapping[str, str], options: Options, place: str) -> Iterator[str]:
+    known = {field.alias or name for name, field in type(options).model_fields.items()}
+    return (f"{place} has no use for {key}." for key in tokens if key not in known)
+
+
+def _merge(sources: list[Node]) -> Node:
+    """Join on channels, after max-pooling larger maps down to the smallest."""
+    if len(sources) == 1:
+        return sources[0]
+    if any(len(source.shape) == 1 for source in sources):
+        first, *others = (source.flattened() for source in sources)
+        return first.then(op.Concatenate(), *others)
+    height, width = (min(source.shape[axis] for source in sources) for axis in (0, 1))
+
+    def shrunk(source: Node) -> Node:
+        size = (source.shape[0] - height + 1, source.shape[1] - width + 1)
+        return source if size == (1, 1) else source.then(op.Pool("max", Window(size)))
+
+    first, *others = map(shrunk, sources)
+    return first.then(op.Concatenate(), *others)
+
+
+def _reachable(built: dict[int, LayerText]) -> tuple[LayerText, ...]:
+    """The layers that the output depends on, numbered afresh."""
+    needed = {IMAGE, max(built)}
+    for position in reversed(built):
+        if position in needed:
+            needed.update(built[position].inputs)
+    number = {position: index for index, position in enumerate(sorted(needed), IMAGE)}
+    return tuple(
+        LayerText(layer.kind, layer.options, tuple(number[source] for source in layer.inputs))
+        for position, layer in built.items()
+        if position in needed
+    )
+
+
+def _in_running_order(output: Node) -> tuple[Node, ...]:
+    ordered: dict[Node, None] = {}
+    stack = [output]
+    while stack:
+        if waiting := [source for source in stack[-1].inputs if source not in ordered]:
+            stack.append(waiting[0])
+        else:
+            ordered[stack.pop()] = None
+    return tuple(ordered)

@@ -1,0 +1,70 @@
+"""How a network is trained: the part of a phenotype from `learning:` on."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from wattnas.architecture.options import Options
+from wattnas.errors import UserError, suggest
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(ge=0)]
+
+
+class Muon(Options):
+    """The default: orthogonalised momentum for hidden kernels, and AdamW for the rest."""
+
+    learning: Literal["muon"] = "muon"
+    lr: PositiveFloat = 0.05
+    batch_size: PositiveInt = 128
+
+
+class AdamW(Options):
+    learning: Literal["adamw"] = "adamw"
+    lr: PositiveFloat = 0.005
+    weight_decay: Rate = 0.05
+    batch_size: PositiveInt = 128
+
+
+class DenserRecipe(Options):
+    """What Fast-DENSER's optimisers share. The rate at step t is lr / (1 + decay * t)."""
+
+    learning: str
+    lr: PositiveFloat
+    decay: Rate = 0.0
+    early_stop: PositiveInt | None = None
+    batch_size: PositiveInt = 128
+    epochs: PositiveInt | None = None
+
+
+class GradientDescent(DenserRecipe):
+    learning: Literal["gradient-descent"] = "gradient-descent"
+    momentum: Fraction = 0.0
+    nesterov: bool = False
+
+
+class Adam(DenserRecipe):
+    learning: Literal["adam"] = "adam"
+    beta1: Fraction = 0.9
+    beta2: Fraction = 0.999
+
+
+class RmsProp(DenserRecipe):
+    learning: Literal["rmsprop"] = "rmsprop"
+    rho: Fraction = 0.9
+
+
+Recipe = Muon | AdamW | GradientDescent | Adam | RmsProp
+
+_RECIPES: dict[str, type[Recipe]] = {
+    recipe.model_fields["learning"].default: recipe for recipe in get_args(Recipe)
+}
+
+
+def read_recipe(settings: Mapping[str, str]) -> Recipe:
+    """The recipe that a phenotype's settings name, or the default one."""
+    name = settings.get("learning", "muon")
+    if name not in _RECIPES:
+        raise UserError(f"learning:{name} is not a known optimiser. {suggest(name, _RECIPES)}")
+    return _RECIPES[name].read(settings, f"learning:{name}")

@@ -1,0 +1,97 @@
+"""Results as text for people."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from wattnas.energy.reading import ESTIMATE, EnergyReading
+
+if TYPE_CHECKING:
+    from wattnas.runs.records import Candidate
+    from wattnas.runs.run import Run
+
+_PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G"}
+_CLASSES_SHOWN = 12
+
+
+def quantity(value: float | None, unit: str = "") -> str:
+    """Three digits and an SI prefix, as in `186 µJ`."""
+    if not value:
+        return "-" if value is None else f"0 {unit}".strip()
+    value = float(f"{value:.3g}")
+    power = min(max(math.floor(math.log10(value) / 3), -3), 3)
+    return f"{value / 1000**power:.4g} {_PREFIXES[power]}{unit}".strip()
+
+
+def energy(joules: float | None, source: str | None) -> str:
+    return quantity(joules, "J") + " (est.)" * (source == ESTIMATE)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{fraction:.2%}"
+
+
+def conditions(reading: EnergyReading) -> str:
+    how = "estimated from time" if reading.source == ESTIMATE else f"read from {reading.source}"
+    setting = f"batch {reading.batch_size}, threads {reading.threads}"
+    return f"Energy is {how}: {reading.device}, {reading.runtime}, {setting}."
+
+
+def table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
+    rows = [[str(cell) for cell in row] for row in (header, *lines)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def candidates_table(candidates: Iterable["Candidate"]) -> str:
+    def line(row: dict[str, Any]) -> list[object]:
+        return [
+            row["id"],
+            percent(row["valid_accuracy"]),
+            percent(row["test_accuracy"]),
+            energy(row["joules_per_image"], row["energy_source"]),
+            quantity(row["seconds_per_image"], "s"),
+            quantity(row["macs"]),
+            quantity(row["parameters"]),
+        ]
+
+    header = ["id", "validation", "test", "energy/image", "time/image", "MACs", "parameters"]
+    return table(header, (line(candidate.summary()) for candidate in candidates))
+
+
+def describe(run: "Run") -> str:
+    """The front, with what the run tried and spent."""
+    failed = sum(bool(candidate.failure) for candidate in run.candidates)
+    spent = run.spent
+    lines = [
+        f"{run.folder}: {len(run.candidates):,} candidates"
+        + f" ({failed:,} failed)" * bool(failed)
+        + f" in {duration(spent.seconds)}, for {energy(spent.joules, spent.source)}."
+    ]
+    if not run.front:
+        return "\n".join([*lines, "No model is within the limits yet."])
+    state = "Front" if run.finished else "Provisional front (the run is unfinished)"
+    lines += [f"{state}, cheapest first:", "", candidates_table(run.front), ""]
+    best = run.front[-1]
+    if reading := best.latest_energy:
+        lines.append(conditions(reading))
+    if best.final:
+        recalls = sorted(best.final.recalls().items(), key=lambda entry: entry[1])
+        names = run.header.data.classes
+        shown = ", ".join(f"{names[at]} {share:.1%}" for at, share in recalls[:_CLASSES_SHOWN])
+        more = ", ..." * (len(recalls) > _CLASSES_SHOWN)
+        lines.append(f"Test recall of {best.id}, lowest first: {shown}{more}")
+    return "\n".join(lines)

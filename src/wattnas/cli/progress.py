@@ -1,0 +1,69 @@
+"""Messages and progress on standard error: live on a terminal, plain lines elsewhere."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from wattnas.cli.display import candidates_table, duration, percent
+
+if TYPE_CHECKING:
+    from wattnas.engine.clock import Progress
+
+_SECONDS_BETWEEN_LINES = 20
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _ToConsole(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(record.getMessage())
+
+
+def show_messages() -> None:
+    logger = logging.getLogger("wattnas")
+    logger.handlers = [_ToConsole()]
+    logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def progress_shown() -> Iterator[Callable[["Progress"], None]]:
+    """Meanwhile SIGTERM acts as Ctrl-C does, even where a shell has started us ignoring that."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if not console.is_terminal:
+        yield _Lines()
+        return
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+
+        def draw(progress: "Progress") -> None:
+            front = candidates_table(progress.run.front) if progress.run.front else ""
+            live.update(Text.assemble("\n", (_status(progress), "bold"), "\n", front), refresh=True)
+
+        yield draw
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._last: object = None
+
+    def __call__(self, progress: "Progress") -> None:
+        run = progress.run
+        moment = run.folder, progress.phase, run.spent.seconds // _SECONDS_BETWEEN_LINES
+        if moment != self._last:
+            self._last = moment
+            accuracies = (percent(each.summary()["valid_accuracy"]) for each in run.front)
+            console.print(f"{_status(progress)}; front: {' '.join(accuracies) or 'none yet'}")
+
+
+def _status(progress: "Progress") -> str:
+    count = f"{len(progress.run.candidates):,}"
+    if progress.seconds_left is None:
+        return f"{progress.phase.capitalize()}: {count} of {progress.evaluations:,} evaluations"
+    left = duration(progress.seconds_left)
+    return f"{progress.phase.capitalize()}: {left} left, {count} candidates"

@@ -1,0 +1,92 @@
+"""`wattnas show`, `export` and `measure`."""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import wattnas
+from wattnas.cli import display
+from wattnas.cli.options import AsJson, Plugins, RunFolder
+from wattnas.errors import UserError
+
+
+def show(run: RunFolder, as_json: AsJson = False) -> None:
+    """Print a run's front; with --json, every candidate too."""
+    record = wattnas.open(run).record
+    if as_json:
+        display.print_json(record.summary())
+    else:
+        typer.echo(display.describe(record))
+
+
+def export(
+    run: RunFolder,
+    file: Annotated[Path, typer.Argument(metavar="FILE.onnx")],
+    number: Annotated[int | None, typer.Option("--id", help="This candidate.")] = None,
+    min_accuracy: Annotated[
+        float | None, typer.Option(help="The cheapest with this validation accuracy, as in 0.91.")
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Write a model of a run as an ONNX file: by default, the best on validation data."""
+    from wattnas.api.plugins import load_plugins
+
+    if number is not None and min_accuracy is not None:
+        raise UserError("Choose a model with either --id or --min-accuracy.")
+    load_plugins(plugins or ())
+    opened = wattnas.open(run)
+    if number is not None:
+        pick = opened[number]
+    else:
+        pick = opened.best() if min_accuracy is None else opened.cheapest(min_accuracy)
+    pick.export(file)
+    typer.echo(display.candidates_table([pick.record]))
+    if not pick.finalist:
+        typer.echo("This is no finalist: it has had only a short training, and no test.")
+    typer.echo(f"\nWrote {file}. Next: wattnas predict {shlex.quote(str(file))} IMAGE")
+
+
+def measure(
+    source: Annotated[Path, typer.Argument(metavar="MODEL.onnx|RUN")],
+    images: Annotated[
+        Path | None, typer.Option(help="A folder of inputs, instead of noise.")
+    ] = None,
+    batch_size: int = 1,
+    threads: int = 1,
+    size: Annotated[int | None, typer.Option(help="For a model of free height and width.")] = None,
+    core_watts: Annotated[
+        float | None, typer.Option(help="The draw of a busy core, for an estimate.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure time and energy on this machine: any ONNX image model, or a run's whole front."""
+    readings = wattnas.measure(
+        source,
+        images=images,
+        batch_size=batch_size,
+        threads=threads,
+        size=size,
+        core_watts=core_watts,
+    )
+    key = "id" if source.is_dir() else "model"
+    if as_json:
+        rows = [
+            {key: name, **asdict(reading), "energy_source": reading.source}
+            for name, reading in readings.items()
+        ]
+        display.print_json({"front": rows} if source.is_dir() else rows[0])
+        return
+    lines = [
+        [
+            name,
+            display.energy(reading.joules_per_image, reading.source),
+            display.quantity(reading.seconds_per_image, "s"),
+            display.percent(reading.spread),
+        ]
+        for name, reading in readings.items()
+    ]
+    typer.echo(display.table([key, "energy/image", "time/image", "spread"], lines))
+    typer.echo(display.conditions(next(iter(readings.values()))))

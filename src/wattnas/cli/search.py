@@ -1,0 +1,181 @@
+"""`wattnas search` and `wattnas train`."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from wattnas.cli import display
+from wattnas.cli.options import Plugins
+from wattnas.cli.progress import progress_shown
+from wattnas.errors import UserError
+
+if TYPE_CHECKING:
+    from wattnas.runs.run import Run
+    from wattnas.engine.clock import Progress
+
+_INTERRUPTED = 130
+
+
+def _option(text: str, metavar: str, *names: str, panel: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        help="digits, fashion-mnist, mnist, cifar10, cifar100; a folder of class folders; "
+        "a CSV of paths and labels; an .npz; or a folder of IDX files."
+    ),
+]
+Budget = Annotated[str | None, _option("Wall-clock time in all; 10m by default.", "TIME")]
+Seed = Annotated[int | None, _option("0 by default.", "N")]
+Metric = Annotated[str | None, _option("mean-recall (the default), accuracy or macro-f1.", "NAME")]
+Size = Annotated[int | None, _option("The longer side of the images; at most 64 by default.", "PX")]
+Device = Annotated[str | None, _option("auto (the default), cpu, cuda or cuda:N.", "NAME")]
+Workers = Annotated[int | None, _option("By default one for each core, or one on a GPU.", "N")]
+Config = Annotated[Path | None, _option("Settings as JSON.", "FILE")]
+Assignments = Annotated[list[str] | None, _option("Change any setting.", "KEY=VALUE", "--set")]
+
+
+def search(
+    data: Data,
+    out: Annotated[Path | None, _option("The run's folder; runs/DATA by default.", "DIR")] = None,
+    budget: Budget = None,
+    evaluations: Annotated[int | None, _option("A count instead of a budget.", "N")] = None,
+    seed: Seed = None,
+    runs: Annotated[int | None, _option("Repeat in DIR/run_0, DIR/run_1, ...", "N")] = None,
+    run: Annotated[int | None, _option("Do only DIR/run_K.", "K", "--run", "-r")] = None,
+    strategy: Annotated[str | None, _option("pareto (the default) or random.", "NAME")] = None,
+    grammar: Annotated[Path | None, _option("Your own search space.", "FILE")] = None,
+    cost: Annotated[
+        str | None, _option("energy (the default), time, macs, parameters or none.", "NAME")
+    ] = None,
+    metric: Metric = None,
+    size: Size = None,
+    max_macs: Annotated[str | None, _option("Such as 2M.", "N", panel="Limits")] = None,
+    max_parameters: Annotated[str | None, _option("Such as 100k.", "N", panel="Limits")] = None,
+    max_joules: Annotated[str | None, _option("Such as 200uJ.", "J", panel="Limits")] = None,
+    max_latency: Annotated[str | None, _option("Such as 5ms.", "TIME", panel="Limits")] = None,
+    device: Device = None,
+    workers: Workers = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    plugins: Plugins = None,
+) -> None:
+    """Find the accuracy-energy front. The same command again resumes; a larger budget extends."""
+    import wattnas
+
+    settings = _settings(
+        assignments,
+        budget=budget,
+        evaluations=evaluations,
+        seed=seed,
+        strategy=strategy,
+        grammar=grammar,
+        cost=cost,
+        metric=metric,
+        size=size,
+        max_macs=max_macs,
+        max_parameters=max_parameters,
+        max_joules=max_joules,
+        max_latency=max_latency,
+        device=device,
+        workers=workers,
+        plugins=plugins,
+    )
+    numbers = _run_numbers(runs, run)
+    with _stoppable() as on_progress:
+        arguments = {"out": out, "config": config, "on_progress": on_progress, **settings}
+        if numbers is None:
+            done = [wattnas.search(data, **arguments)]
+        else:
+            done = wattnas.experiment(data, runs=numbers, **arguments)
+    for each in done:
+        _conclude(each.record)
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, _option("A new folder, or a run to add to.", "DIR")],
+    architecture: Annotated[str | None, _option("A phenotype.", "TEXT")] = None,
+    number: Annotated[int | None, _option("A candidate of DIR to continue.", "N", "--id")] = None,
+    budget: Budget = None,
+    seed: Seed = None,
+    metric: Metric = None,
+    size: Size = None,
+    device: Device = None,
+    workers: Workers = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    plugins: Plugins = None,
+) -> None:
+    """Train one network, or train a candidate of a run further."""
+    import wattnas
+
+    network = number if architecture is None else architecture
+    if network is None or None not in (architecture, number):
+        raise UserError("Say what to train with either --architecture or --id.")
+    settings = _settings(
+        assignments,
+        budget=budget,
+        seed=seed,
+        metric=metric,
+        size=size,
+        device=device,
+        workers=workers,
+        plugins=plugins,
+    )
+    with _stoppable() as on_progress:
+        pick = wattnas.train(
+            data, network, out=out, config=config, on_progress=on_progress, **settings
+        )
+    typer.echo(f"\n{display.candidates_table([pick.record])}")
+    typer.echo(f"\nNext: wattnas export {shlex.quote(str(out))} model.onnx --id {pick.id}")
+
+
+def _settings(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
+    from wattnas.engine.settings import read_assignment
+
+    given = {key: value for key, value in options.items() if value is not None}
+    return given | dict(map(read_assignment, assignments or ()))
+
+
+def _run_numbers(runs: int | None, run: int | None) -> range | None:
+    if runs is not None and runs < 1:
+        raise UserError(f"An experiment cannot have {runs} runs. Give --runs 1 or more.")
+    if run is None:
+        return None if runs is None else range(runs)
+    if not 0 <= run < (runs or run + 1):
+        raise UserError(f"There is no run {run}. Runs count from 0, and end below --runs.")
+    return range(run, run + 1)
+
+
+@contextmanager
+def _stoppable() -> Iterator[Callable[["Progress"], None]]:
+    """Show progress; and after Ctrl-C or SIGTERM, what there is so far."""
+    latest: Run | None = None
+    try:
+        with progress_shown() as show:
+
+            def on_progress(progress: "Progress") -> None:
+                nonlocal latest
+                latest = progress.run
+                show(progress)
+
+            yield on_progress
+    except KeyboardInterrupt:
+        if latest:
+            _conclude(latest)
+        typer.echo("Stopped. The same command resumes.", err=True)
+        raise typer.Exit(_INTERRUPTED) from None
+
+
+def _conclude(run: "Run") -> None:
+    typer.echo(f"\n{display.describe(run)}")
+    if run.front and run.header.data.resize:
+        typer.echo(f"\nNext: wattnas export {shlex.quote(str(run.folder))} model.onnx")
+        typer.echo("That takes the most accurate; --min-accuracy A takes the cheapest that has A.")

@@ -1,0 +1,126 @@
+"""The time and energy of a run, summed over every command that worked on it."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from wattnas.energy.tracker import Tracker
+from wattnas.runs.journal import Journal
+from wattnas.runs.ledger import Round
+from wattnas.runs.run import Run
+from wattnas.engine.settings import Settings
+
+Phase = Literal["preparing", "searching", "finishing", "measuring"]
+
+_SECONDS_BETWEEN_TICKS = 0.9
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stands. Its goal is either `seconds_left` or `evaluations` in all."""
+
+    phase: Phase
+    run: Run
+    seconds_left: float | None
+    evaluations: int | None
+
+
+class Clock:
+    """Charges this command's time, from the `time.monotonic()` of `started`, to the open round."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        tracker: Tracker,
+        started: float,
+        on_progress: Callable[[Progress], None],
+    ) -> None:
+        self._journal, self._tracker, self._on_progress = journal, tracker, on_progress
+        self._charged_until, self._charged_joules = started, 0.0
+        self._number = 0
+        self.phase: Phase = "preparing"
+
+    def rounds(self, settings: Settings, subject: int | None = None) -> Iterator[Round]:
+        """Open in turn each round that is due. Do its work within `charging`."""
+        goal = settings.budget, settings.evaluations
+        while round_ := self._due(subject, *goal):
+            self._number = round_.number
+            self._journal.update(round_)
+            yield round_
+
+    @contextmanager
+    def charging(self) -> Iterator[None]:
+        """Mark the open round finished, or if its work is interrupted, save what it has spent."""
+        try:
+            yield
+            self.change(finished=True)
+        finally:
+            self.tick(now=True)
+
+    @property
+    def round(self) -> Round:
+        return self._journal.ledger.rounds[self._number]
+
+    def change(self, **changes: Any) -> None:
+        self._journal.update(replace(self.round, **changes))
+
+    def add_training(self, seconds: float) -> None:
+        self.change(training_seconds=self.round.training_seconds + seconds)
+
+    @property
+    def length(self) -> float:
+        """The seconds that the open round has in all; infinite where evaluations are counted."""
+        earlier = self._history(self.round.subject)[:-1]
+        return (self.round.budget or math.inf) - sum(each.seconds for each in earlier)
+
+    @property
+    def left(self) -> float:
+        return self.length - self.round.seconds - (time.monotonic() - self._charged_until)
+
+    def enter(self, phase: Phase) -> None:
+        self.phase = phase
+        self.tick(now=True)
+
+    def tick(self, *, now: bool = False) -> None:
+        """Save what has been spent, so that it counts even after a kill, and report."""
+        moment = time.monotonic()
+        if not now and moment - self._charged_until < _SECONDS_BETWEEN_TICKS:
+            return
+        spending = self._tracker.read()
+        self.change(
+            seconds=self.round.seconds + moment - self._charged_until,
+            joules=self.round.joules + spending.joules - self._charged_joules,
+            energy_source=spending.source,
+        )
+        self._charged_until, self._charged_joules = moment, spending.joules
+        self._journal.commit()
+        left = max(self.left, 0) if self.round.budget else None
+        run = self._journal.snapshot()
+        self._on_progress(Progress(self.phase, run, left, self.round.evaluations))
+
+    def _history(self, subject: int | None) -> list[Round]:
+        return [each for each in self._journal.ledger.rounds if each.subject == subject]
+
+    def _due(self, subject: int | None, budget: float | None, count: int | None) -> Round | None:
+        history = self._history(subject)
+        new = Round(len(self._journal.ledger.rounds), subject, budget, count)
+        if not history:
+            return new
+        last = history[-1]
+        if not last.finished:
+            # Once finalists are chosen, they get the time that they were planned for.
+            chosen = last.trainees is not None
+            return last if chosen else replace(last, budget=budget, evaluations=count)
+        if budget is not None:
+            spent = sum(each.seconds for each in history)
+            return new if budget > max(last.budget or 0, spent) else None
+        done = max(last.evaluations or 0, evaluations_in(self._journal.snapshot()))
+        return new if (count or 0) > done else None
+
+
+def evaluations_in(run: Run | Journal) -> int:
+    """A network that `wattnas train` added to a run is none."""
+    return sum(bool(candidate.stages or candidate.failure) for candidate in run.candidates)

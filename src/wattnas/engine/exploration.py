@@ -1,0 +1,125 @@
+"""The first part of a round: a strategy proposes, and an evaluator scores."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from wattnas.errors import UserError
+from wattnas.runs.folder import stage_weights
+from wattnas.runs.journal import Journal
+from wattnas.runs.records import Candidate
+from wattnas.engine.clock import Clock, evaluations_in
+from wattnas.engine.evaluator import Evaluation, Evaluator
+from wattnas.engine.loop import Work, drive
+from wattnas.engine.objective import best_first, projected_points
+from wattnas.engine.situation import Situation
+from wattnas.engine.strategies.base import Proposal, Strategy
+from wattnas.spaces.space import Space
+
+logger = logging.getLogger(__name__)
+
+MOST_FAILURES_IN_A_ROW = 10
+_WEIGHTS_KEPT = 48
+_UNNUMBERED = -1  # ids are given with the first result, so that they have no gaps
+
+
+class Exploration:
+    def __init__(
+        self, journal: Journal, clock: Clock, strategy: Strategy, space: Space, evaluator: Evaluator
+    ) -> None:
+        self._journal, self._clock, self._strategy = journal, clock, strategy
+        self._space, self._evaluator = space, evaluator
+        self._running: list[Candidate] = []
+        self._failures_in_a_row = 0
+
+    def run(self) -> None:
+        self._clock.enter("searching")
+        drive(self._next_work, self._evaluator.slots, self._clock.tick)
+        if not self._situation().scored:
+            raise self._fruitless()
+
+    def most_promising(self, count: int) -> list[Candidate]:
+        """Spread along the front as the strategy expects it after full training."""
+        situation, limits = self._situation(), self._journal.header.limits
+        within = [limits.usage(each.design, each.energy) <= 1 for each in situation.scored]
+        allowed = [index for index, fits in enumerate(within) if fits or not any(within)]
+        order = best_first(self._strategy.prospects(situation)[allowed], count)
+        return [situation.scored[allowed[index]] for index in order]
+
+    def _situation(self) -> Situation:
+        candidates = self._journal.candidates
+        turn = len(self._running) + sum(len(c.stages) + bool(c.failure) for c in candidates)
+        return Situation(
+            candidates=[replace(each, final=None) if each.final else each for each in candidates],
+            running=tuple(self._running),
+            rng=Random(f"{self._strategy.settings.seed}:{turn}"),
+            cost=self._journal.header.cost,
+            space=self._space,
+            evaluator=self._evaluator,
+        )
+
+    def _next_work(self) -> Work[Evaluation] | None:
+        situation = self._situation()
+        # However late it is, a run has to end with a model.
+        if self._evaluator.seconds_left() <= 0 and (situation.scored or situation.running):
+            return None
+        choice = self._strategy.propose(situation)
+        if isinstance(choice, Proposal):
+            choice = self._newcomer(choice, situation)
+        if choice is None:
+            return None
+        self._running.append(choice)
+        evaluate = self._evaluator.plan(choice, seed=situation.rng.getrandbits(32))
+        return Work(evaluate, partial(self._record, choice))
+
+    def _newcomer(self, proposal: Proposal, situation: Situation) -> Candidate | None:
+        begun = evaluations_in(self._journal) + sum(c.id == _UNNUMBERED for c in self._running)
+        if begun >= (self._clock.round.evaluations or float("inf")):
+            return None
+        if not situation.admits(proposal.design):
+            raise UserError(
+                f"The strategy {self._strategy.name} proposed a design that is known or too "
+                "large. Check each one with situation.admits()."
+            )
+        parent = proposal.parent.id if proposal.parent else None
+        return Candidate(_UNNUMBERED, proposal.design, parent, proposal.notes)
+
+    def _record(self, before: Candidate, evaluation: Evaluation) -> None:
+        self._running.remove(before)
+        candidate, weights = evaluation
+        if candidate.id == _UNNUMBERED:
+            candidate = replace(candidate, id=len(self._journal.candidates))
+        else:
+            candidate = replace(candidate, final=self._journal.candidates[candidate.id].final)
+        if not candidate.failure:
+            self._clock.add_training(candidate.stages[-1].seconds or 0.0)
+        self._journal.write({stage_weights(candidate): weights} if weights else {})
+        self._journal.commit(candidate)
+        if weights:
+            self._forget_weights()
+
+        self._failures_in_a_row = self._failures_in_a_row + 1 if candidate.failure else 0
+        if candidate.failure:
+            logger.info("Candidate %d failed (%s).", candidate.id, candidate.failure)
+        if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
+            raise UserError(
+                f"{MOST_FAILURES_IN_A_ROW} candidates in a row failed, the last so: "
+                f"{candidate.failure}. Check the grammar's sizes and learning rates."
+            )
+
+    def _forget_weights(self) -> None:
+        """Disk use stays flat: a candidate that is far behind would have to train afresh."""
+        scored = self._situation().scored
+        best = best_first(projected_points(scored, self._journal.header.cost), _WEIGHTS_KEPT)
+        self._journal.keep_weights_of([scored[index] for index in best])
+
+    def _fruitless(self) -> UserError:
+        if failures := [each.failure for each in self._journal.candidates if each.failure]:
+            return UserError(f"Every candidate failed, the last so: {failures[-1]}.")
+        smallest = self._situation().closest_to_admitted()
+        return UserError(
+            f"No network fits the limits: the smallest that was found has {smallest.macs:,} "
+            f"multiply-accumulates and {smallest.parameters:,} parameters, and takes "
+            f"{self._evaluator.usage(smallest):.3g} times what is allowed. Raise the limit."
+        )

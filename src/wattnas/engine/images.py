@@ -1,0 +1,149 @@
+"""Searching and training on labelled images, from start to finish."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from wattnas.architecture.layers import LAYERS
+from wattnas.architecture.network import Architecture
+from wattnas.data.images import ImageData
+from wattnas.data.load import load_images
+from wattnas.errors import UserError
+from wattnas.runs.journal import Journal, exclusive
+from wattnas.runs.ledger import DataFacts
+from wattnas.runs.records import Candidate
+from wattnas.engine import finishing
+from wattnas.engine.clock import Clock, Progress
+from wattnas.engine.exploration import Exploration
+from wattnas.engine.lab import Lab
+from wattnas.engine.opening import open_journal
+from wattnas.engine.preparation import prepare
+from wattnas.engine.settings import Settings, read_text
+from wattnas.engine.strategies.base import make_strategy
+from wattnas.engine.training_evaluator import TrainingEvaluator
+from wattnas.engine.workers import Workers
+from wattnas.spaces.grammar import Grammar
+from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, GrammarSpace, default_structure, describe
+from wattnas.training.device import choose_device, default_workers, memory_bytes, meter_for
+from wattnas.training.workbench import Setup
+
+logger = logging.getLogger(__name__)
+
+_BATCH_ON_A_CARD = 256
+
+
+def search_images(
+    source: Any,
+    folder: Path,
+    settings: Settings,
+    started: float,
+    on_progress: Callable[[Progress], None],
+) -> None:
+    """Start, resume or extend the search in `folder`. The budget counts from `started`."""
+    strategy = make_strategy(settings)
+    with _open_lab(source, folder, settings, started, on_progress) as lab:
+        space = _space(lab)
+        for round_ in lab.clock.rounds(settings):
+            with lab.clock.charging():
+                evaluator = TrainingEvaluator(lab, space)
+                exploration = Exploration(lab.journal, lab.clock, strategy, space, evaluator)
+                prepare(lab)
+                if round_.trainees is None:
+                    exploration.run()
+                    count = 2 if settings.cost == "none" else settings.finalists
+                    finishing.choose(
+                        lab, exploration.most_promising(min(count, settings.finalists))
+                    )
+                finishing.finish(lab)
+
+
+def train_network(
+    source: Any,
+    folder: Path,
+    settings: Settings,
+    network: str | int,
+    started: float,
+    on_progress: Callable[[Progress], None],
+) -> int:
+    """Train out one network, given as a phenotype or by its id in the run; returns that id."""
+    with _open_lab(source, folder, settings, started, on_progress) as lab:
+        candidate = _candidate(lab.journal, lab.data, network)
+        for remark in candidate.design.remarks:
+            logger.warning(remark)
+        for round_ in lab.clock.rounds(settings, subject=candidate.id):
+            with lab.clock.charging():
+                prepare(lab)
+                if round_.trainees is None:
+                    finishing.choose(lab, [candidate])
+                finishing.finish(lab)
+    return candidate.id
+
+
+@contextmanager
+def _open_lab(
+    source: Any,
+    folder: Path,
+    settings: Settings,
+    started: float,
+    on_progress: Callable[[Progress], None],
+) -> Iterator[Lab]:
+    grammar = read_text(settings.grammar or DEFAULT_GRAMMAR)
+    Grammar.parse(grammar, _grammar_name(settings))  # Its faults need not wait for the images.
+    device = choose_device(settings.device)
+    meter = meter_for(device, settings.power)
+    tracker = meter.track()
+    data = load_images(
+        source,
+        size=settings.size,
+        seed=settings.seed,
+        valid_fraction=settings.valid_fraction,
+        test_fraction=settings.test_fraction,
+    )
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "images in memory"
+    facts = DataFacts(name, data.fingerprint, data.classes, data.resize.to_json())
+    with ExitStack() as stack:
+        stack.enter_context(exclusive(folder))
+        journal = open_journal(folder, settings, facts, grammar, meter.hardware)
+        logger.info(data.report())
+        if meter.advice:
+            logger.info(meter.advice)
+
+        shared = Path(stack.enter_context(TemporaryDirectory(prefix="wattnas-")))
+        data.save(shared)
+        data = ImageData.open(shared)  # and so this process's own copy is freed
+        slots = settings.workers or default_workers(device)
+        batch_size = settings.measuring_batch or (1 if device == "cpu" else _BATCH_ON_A_CARD)
+        memory, layers = memory_bytes(device) // slots, tuple(LAYERS.values())
+        setup = Setup(shared, device, settings.metric, settings.power, batch_size, memory, layers)
+        workers = stack.enter_context(closing(Workers(slots, setup)))
+        clock = Clock(journal, tracker, started, on_progress)
+        yield Lab(settings, data, journal, clock, workers, meter)
+
+
+def _grammar_name(settings: Settings) -> str:
+    return str(settings.grammar or DEFAULT_GRAMMAR.name)
+
+
+def _space(lab: Lab) -> GrammarSpace:
+    grammar = Grammar.parse(lab.journal.header.grammar or "", _grammar_name(lab.settings))
+    shape = lab.data.resize.shape
+    structure = lab.settings.structure or default_structure(grammar, shape)
+    return GrammarSpace(grammar, structure, shape, len(lab.data.classes))
+
+
+def _candidate(journal: Journal, data: ImageData, network: str | int) -> Candidate:
+    """The run's record of `network`, which is added if it is new."""
+    if isinstance(network, int):
+        return journal.snapshot().candidate(network)
+    design = describe(Architecture.parse(network, data.resize.shape, len(data.classes)))
+    for candidate in journal.candidates:
+        if candidate.design.architecture == design.architecture:
+            return candidate
+    if journal.header.limits.usage(design, None) > 1:
+        raise UserError(f"That network is over the limits of {journal.folder}. Choose a new --out.")
+    journal.commit(candidate := Candidate(len(journal.candidates), design))
+    return candidate

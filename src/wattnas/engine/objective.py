@@ -1,0 +1,85 @@
+"""Candidates as points to minimise: (log error, log cost)."""
+
+import math
+from collections.abc import Sequence
+
+import moocore
+import numpy as np
+from numpy.typing import NDArray
+
+from wattnas.runs.records import Candidate, Cost, cost_of
+
+Points = NDArray[np.float64]
+
+_ERROR_FLOOR = 0.002  # keeps a perfect score on a small validation set finite
+_MARGIN = 0.1
+_WORST_USEFUL_ERROR = math.log(3)  # times the lowest
+
+
+def log_error(accuracy: float) -> float:
+    return math.log(1 - accuracy + _ERROR_FLOOR)
+
+
+def log_cost(candidate: Candidate, cost: Cost) -> float:
+    return math.log(cost_of(cost, candidate.design, candidate.energy) or 1.0)
+
+
+def points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
+    """After the same amount of training, which all `candidates` have had."""
+    pairs = [(log_error(c.stages[level].valid_accuracy), log_cost(c, cost)) for c in candidates]
+    return np.array(pairs).reshape(-1, 2)
+
+
+def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
+    """As if all had trained as long as any has, by the median gain of those that did go on."""
+    errors = [[log_error(stage.valid_accuracy) for stage in c.stages] for c in candidates]
+    gains = [
+        float(np.median([row[level] - row[level - 1] for row in errors if len(row) > level]))
+        for level in range(1, max(map(len, errors), default=0))
+    ]
+    pairs = [
+        (row[-1] + sum(gains[len(row) - 1 :]), log_cost(candidate, cost))
+        for row, candidate in zip(errors, candidates, strict=True)
+    ]
+    return np.array(pairs).reshape(-1, 2)
+
+
+def reference_for(points: Points) -> Points:
+    """The corner from which hypervolume is taken: beyond it a network is of no interest."""
+    front = points[moocore.is_nondominated(points)]
+    worst_error = min(front[:, 0].max(), front[:, 0].min() + _WORST_USEFUL_ERROR)
+    corner: Points = np.array([worst_error, points[:, 1].max()]) + _MARGIN
+    return corner
+
+
+def best_first(points: Points, count: int) -> list[int]:
+    """Up to `count` indices: front by front, and within a front spread along it.
+
+    Each front gives its most accurate point first, then whichever adds the most hypervolume.
+    """
+    if not len(points):
+        return []
+    ranks, reference = moocore.pareto_rank(points), reference_for(points)
+    order: list[int] = []
+    for rank in np.unique(ranks):
+        waiting = sorted(np.flatnonzero(ranks == rank).tolist(), key=lambda at: points[at, 0])
+        taken = [waiting.pop(0)]
+        while waiting and len(order) + len(taken) < count:
+            gains = hypervolume_gains(points[waiting], points[taken], reference)
+            taken.append(waiting.pop(int(gains.argmax())))
+        order += taken
+        if len(order) >= count:
+            break
+    return order[:count]
+
+
+def hypervolume_gains(new: Points, known: Points, reference: Points) -> Points:
+    """What each point of `new` [..., 2] alone would add to the hypervolume of `known`."""
+    front = np.minimum(known[moocore.is_nondominated(known)], reference)
+    front = front[front[:, 1].argsort()]
+    # The undominated region is a staircase: one strip from each cost to the next.
+    edges = np.concatenate([[-np.inf], front[:, 1], reference[1:]])
+    heights = np.concatenate([reference[:1], front[:, 0]])
+    widths = edges[1:] - np.maximum(edges[:-1], new[..., 1:])
+    gains: Points = (widths.clip(min=0) * (heights - new[..., :1]).clip(min=0)).sum(-1)
+    return gains

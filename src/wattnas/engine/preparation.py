@@ -1,0 +1,103 @@
+"""What is settled by trial before the first candidate: augmentation, and the estimate's scale."""
+
+import logging
+import math
+from dataclasses import replace
+from functools import partial
+from statistics import mean
+
+from wattnas.architecture.network import Architecture
+from wattnas.data.augmentation import Augmentation
+from wattnas.energy.power import PowerModel
+from wattnas.energy.reading import ESTIMATE
+from wattnas.engine.lab import Lab
+from wattnas.engine.loop import Work, drive
+from wattnas.training.trainer import Allowance
+from wattnas.training.workbench import Failure, Job, Outcome, Workbench
+
+logger = logging.getLogger(__name__)
+
+_TRIAL_EPOCHS = 15
+_LEAST_TRIAL_IMAGES = 15_000
+_SHARE_OF_THE_BUDGET = 0.025  # for each trial, at most
+_SENSOR_SECONDS = 4.0
+
+
+def prepare(lab: Lab) -> None:
+    journal = lab.journal
+    if journal.ledger.augmentation is None:
+        lab.clock.enter("preparing")
+        augmentation = lab.settings.augmentation or _try_augmentations(lab)
+        power = _calibrated_power(lab)
+        journal.ledger = replace(journal.ledger, augmentation=augmentation, power=power)
+        journal.commit()
+        logger.info("Augmentation: %s", augmentation)
+    lab.workers.setup = replace(lab.workers.setup, power=journal.ledger.power or lab.settings.power)
+    _retime(lab)
+
+
+def _try_augmentations(lab: Lab) -> Augmentation:
+    """Keep shifting and mirroring each only if it raises a small network's validation accuracy.
+
+    Augmentation pays only over many epochs, so the four trials make many over a small subset.
+    """
+    probe = _probe(lab)
+    shift = max(round(max(probe.image_shape[:2]) / 20), 1)
+    images = max(lab.pacing.full_training / _TRIAL_EPOCHS, _LEAST_TRIAL_IMAGES)
+    allowance = Allowance(images, max(lab.clock.left * _SHARE_OF_THE_BUDGET, 0.3))
+    accuracy: dict[Augmentation, float] = {}
+
+    def trial(choice: Augmentation) -> Work[Outcome | Failure]:
+        def record(outcome: Outcome | Failure) -> None:
+            accuracy[choice] = (
+                0.0 if isinstance(outcome, Failure) else outcome.valid_accuracy or 0.0
+            )
+
+        subset = int(images / _TRIAL_EPOCHS)
+        job = Job(str(probe), allowance, lab.settings.seed, choice, subset=subset)
+        return Work(partial(lab.run, job, probe.effort), record)
+
+    trials = (trial(Augmentation(by, mirror)) for by in (0, shift) for mirror in (False, True))
+    drive(partial(next, trials, None), lab.workers.slots, lab.clock.tick)
+    logger.debug("Validation accuracy by augmentation: %s", accuracy)
+    average = mean(accuracy.values())
+    return Augmentation(
+        shift=shift * (mean(a for each, a in accuracy.items() if each.shift) > average),
+        mirror=mean(a for each, a in accuracy.items() if each.mirror) > average,
+    )
+
+
+def _probe(lab: Lab) -> Architecture:
+    """A small, quick network for images of any size."""
+    shape = lab.data.resize.shape
+    shrink = math.ceil(max(shape[:2]) / 40)
+    layers = [
+        f"layer:pool-avg kernel-size:{shrink} stride:{shrink} padding:same" * (shrink > 1),
+        f"layer:conv-block num-filters:16 down:{'stride' if min(shape[:2]) > 16 else 'none'}",
+        "layer:conv-block num-filters:32 down:pool",
+        "layer:conv-block num-filters:32 down:pool",
+        "layer:fc",
+    ]
+    return Architecture.parse(" ".join(layers), shape, len(lab.data.classes))
+
+
+def _calibrated_power(lab: Lab) -> PowerModel:
+    """A limit in joules is judged by the sensor in the end, so the estimates must agree with it."""
+    power = lab.settings.power
+    if lab.settings.max_joules is None or lab.meter.source == ESTIMATE:
+        return power
+    networks = [(str(_probe(lab)), None)]
+    readings = lab.call(partial(Workbench.measure, networks=networks, seconds=_SENSOR_SECONDS), 10)
+    if isinstance(readings, Failure) or readings[0].source == ESTIMATE:
+        return power
+    busy = "core_watts" if lab.meter.device == "cpu" else "gpu_watts"
+    return replace(power, **{busy: readings[0].watts})
+
+
+def _retime(lab: Lab) -> None:
+    """Timings from other hardware do not compare with ours, so a run that moved is timed again."""
+    for candidate in lab.journal.candidates:
+        if candidate.energy and candidate.energy.device != lab.meter.hardware:
+            quote = partial(Workbench.quote, architecture=candidate.design.architecture)
+            if not isinstance(reading := lab.call(quote, 1), Failure):
+                lab.journal.commit(replace(candidate, energy=reading))

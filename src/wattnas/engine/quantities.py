@@ -1,0 +1,39 @@
+"""Numbers as people type them: `10m`, `1h30m`, `5ms`, `2.5M`, `200uJ`."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+_TERM = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z\u03bc]*)\s*"
+
+_SECONDS = {
+    **dict.fromkeys(("us", "\u03bcs"), 1e-6),
+    "ms": 1e-3,
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("d", "day", "days"), 86400.0),
+}
+_JOULES = {"uj": 1e-6, "\u03bcj": 1e-6, "mj": 1e-3, "j": 1.0}
+_COUNTS = {"k": 1e3, "m": 1e6, "g": 1e9}
+
+
+def _read(units: Mapping[str, float], example: str, value: object) -> object:
+    """The sum of the terms of a text. A number alone is in the base unit."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().casefold()
+    terms = re.findall(_TERM, text)
+    bare = len(terms) == 1 and not terms[0][1]
+    if re.sub(_TERM, "", text) or not terms or not (bare or all(u in units for _, u in terms)):
+        raise ValueError(f"write it like {example}")
+    return sum(float(number) * units.get(unit, 1.0) for number, unit in terms)
+
+
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[_Positive, BeforeValidator(partial(_read, _SECONDS, "90s, 10m, 1h30m or 5ms"))]
+Joules = Annotated[_Positive, BeforeValidator(partial(_read, _JOULES, "0.002, 2mJ or 200uJ"))]
+Count = Annotated[_Positive, BeforeValidator(partial(_read, _COUNTS, "250000, 250k or 2.5M"))]

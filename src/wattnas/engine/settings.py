@@ -1,0 +1,147 @@
+"""Every setting of a run, and how a config file and `KEY=VALUE` pairs change them."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import json5
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+
+from wattnas.data.augmentation import Augmentation
+from wattnas.energy.power import PowerModel
+from wattnas.errors import UserError, suggest
+from wattnas.runs.records import Cost, Limits
+from wattnas.engine.quantities import Count, Joules, Seconds
+from wattnas.spaces.genotype import Structure
+from wattnas.training.metrics import Metric
+
+DEFAULT_BUDGET = 600.0
+
+FREE_ON_RESUME = frozenset(
+    {"budget", "evaluations", "device", "workers", "plugins", "grammar", "patience"}
+)
+"""Settings that may differ between the commands of a run. A grammar is compared by its rules."""
+
+
+class Settings(BaseModel):
+    """docs/settings.md describes each one. None leaves the choice to the search."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    budget: Seconds | None = None
+    evaluations: PositiveInt | None = None
+    seed: int = Field(default=0, ge=0)
+    strategy: str = "pareto"
+    cost: Cost = "energy"
+    metric: Metric = "mean-recall"
+
+    max_macs: Count | None = None
+    max_parameters: Count | None = None
+    max_joules: Joules | None = None
+    max_latency: Seconds | None = None
+
+    grammar: Path | None = None
+    structure: Structure | None = None
+
+    size: PositiveInt | None = None
+    valid_fraction: float | None = None
+    test_fraction: float | None = None
+
+    augmentation: Augmentation | None = None
+    first_stage_images: Count | None = None
+    finalists: PositiveInt = 6
+    finishing_share: float = Field(default=0.6, gt=0, lt=1)
+
+    device: str = "auto"
+    workers: int | None = Field(default=None, ge=1, le=1024)
+    patience: Seconds = 30.0
+    measuring_batch: PositiveInt | None = None
+    power: PowerModel = PowerModel()
+    plugins: tuple[str, ...] = ()
+
+    @classmethod
+    def merged(cls, *layers: Mapping[str, Any]) -> Self:
+        """Later layers override earlier ones. A key may be dotted, as in `power.core_watts`."""
+        values: dict[str, Any] = {}
+        for layer in layers:
+            given = {key.strip().lower().replace("-", "_"): v for key, v in _dotted(layer)}
+            if given.get("budget") is not None and given.get("evaluations") is not None:
+                raise UserError("Give either a budget or a number of evaluations, not both.")
+            if given.get("budget") is not None or given.get("evaluations") is not None:
+                values |= {"budget": None, "evaluations": None}
+            for key, value in given.items():
+                _put(values, key.split("."), value)
+        if values.get("budget") is None and values.get("evaluations") is None:
+            values["budget"] = DEFAULT_BUDGET
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UserError(_explain(error)) from None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_macs, self.max_parameters, self.max_joules, self.max_latency)
+
+
+def read_text(path: Path) -> str:
+    """A grammar or config file."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """JSON with comments. A grammar that it names is looked for beside it."""
+    try:
+        config = json5.loads(read_text(path), allow_duplicate_keys=False)
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path}: {str(error).removeprefix('<string>:')}. Check the JSON."
+        ) from None
+    if not isinstance(config, dict):
+        raise UserError(f'{path} should hold settings by name, as in {{"budget": "10m"}}.')
+    if isinstance(config.get("grammar"), str):
+        config["grammar"] = path.parent / config["grammar"]
+    return config
+
+
+def read_assignment(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is JSON or else plain text."""
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise UserError(f"--set {text} should read KEY=VALUE, as in --set finalists=4.")
+    try:
+        return key, json5.loads(value)
+    except (ValueError, RecursionError):
+        return key, value
+
+
+def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping) and value:
+            yield from ((f"{key}.{inner}", leaf) for inner, leaf in _dotted(value))
+        else:
+            yield key, value
+
+
+def _put(values: dict[str, Any], path: list[str], value: Any) -> None:
+    for key in path[:-1]:
+        if not isinstance(values.get(key), dict):
+            values[key] = {}
+        values = values[key]
+    values[path[-1]] = value
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        known = [name for name, _ in _dotted(Settings(augmentation=Augmentation()).model_dump())]
+        return f"There is no setting named {key}. {suggest(key, known)}"
+    if problem["type"] == "missing":
+        return f"The setting {key} is missing."
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it")
+    return f"The setting {key} is {problem['input']!r}: {reason}."

@@ -1,0 +1,69 @@
+"""What a strategy is. A new one is one subclass of `Strategy`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from wattnas.errors import UserError, suggest
+from wattnas.runs.records import Candidate
+from wattnas.engine.objective import Points, projected_points
+from wattnas.engine.settings import Settings
+from wattnas.engine.situation import Situation
+from wattnas.spaces.space import Design
+
+STRATEGIES: dict[str, type["Strategy"]] = {}
+
+STARTERS = 12
+_DRAWS_FOR_A_STARTER = 3 * STARTERS
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A new design to evaluate. `notes` go on its record."""
+
+    design: Design
+    parent: Candidate | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class Strategy(ABC):
+    """Setting `name` registers the class. Keep no state that the situation does not imply."""
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            STRATEGIES[cls.name] = cls
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def propose(self, situation: Situation) -> Proposal | Candidate | None:
+        """A new design, a candidate to train further, or None to wait for more results."""
+
+    def prospects(self, situation: Situation) -> Points:
+        """Where each of `situation.scored` would stand if trained out. Finalists follow from it."""
+        return projected_points(situation.scored, situation.cost)
+
+
+def make_strategy(settings: Settings) -> Strategy:
+    name = settings.strategy
+    if name not in STRATEGIES:
+        raise UserError(f"There is no strategy named {name}. {suggest(name, STRATEGIES)}")
+    return STRATEGIES[name](settings)
+
+
+def at_random(situation: Situation) -> Proposal | None:
+    design = situation.sample()
+    return Proposal(design) if design else None
+
+
+def starter(situation: Situation) -> Proposal | None:
+    """One of the first random designs, which go from small to large; None after those."""
+    turn = len(situation.candidates) + len(situation.running)
+    if turn >= STARTERS or not (first := situation.sample()):
+        return None
+    drawn = (situation.space.sample(situation.rng) for _ in range(_DRAWS_FOR_A_STARTER))
+    designs = sorted([first, *filter(situation.admits, drawn)], key=lambda each: each.effort or 0)
+    return Proposal(designs[int((turn + 0.5) / STARTERS * len(designs))])

@@ -1,0 +1,1 @@
+"""The run folder: what a search records, and how it is read back."""

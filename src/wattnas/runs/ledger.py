@@ -1,0 +1,74 @@
+"""What a run is, and how far it has got."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from wattnas.data.augmentation import Augmentation
+from wattnas.energy.power import PowerModel
+from wattnas.energy.reading import ESTIMATE
+from wattnas.runs.records import Cost, Limits
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What was searched. `resize` is a `ResizeRule` as JSON; a table has neither it nor classes."""
+
+    source: str
+    fingerprint: str
+    classes: tuple[str | int, ...] = ()
+    resize: str | None = None
+
+
+@dataclass(frozen=True)
+class Header:
+    """Fixed when a run starts. `grammar` is the text of the file."""
+
+    settings: dict[str, Any]
+    cost: Cost
+    limits: Limits
+    data: DataFacts
+    grammar: str | None
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Trainee:
+    """A finalist that is being trained out, piece by piece; `progress` runs from 0 to 1."""
+
+    candidate: int
+    pieces: int = 0
+    progress: float = 0.0
+    images: int = 0
+    seconds: float = 0.0
+    losses: tuple[float, ...] = ()
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Round:
+    """The work toward one goal: exploring, then finishing. A larger goal starts another round.
+
+    `subject` is the one candidate of a `wattnas train`, or None in a search. The goal, `budget` in
+    seconds or `evaluations`, includes the earlier rounds on that subject; what was spent does not.
+    `trainees` is None until the finalists are chosen.
+    """
+
+    number: int
+    subject: int | None
+    budget: float | None
+    evaluations: int | None
+    trainees: tuple[Trainee, ...] | None = None
+    finished: bool = False
+    seconds: float = 0.0
+    training_seconds: float = 0.0
+    joules: float = 0.0
+    energy_source: str = ESTIMATE
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """`augmentation` and `power` are settled once, before the first candidate."""
+
+    rounds: tuple[Round, ...] = ()
+    augmentation: Augmentation | None = None
+    power: PowerModel | None = None

@@ -1,0 +1,124 @@
+"""What a run knows about each network that it tried."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from wattnas.energy.reading import EnergyReading
+from wattnas.spaces.space import Design
+
+Cost = Literal["energy", "time", "macs", "parameters", "none"]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One stretch of training. `images` counts those of the earlier stages too; `seconds` not."""
+
+    valid_accuracy: float
+    images: int | None = None
+    seconds: float | None = None
+    losses: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Final:
+    """A finalist: trained out in round `round`, exported, measured and tested.
+
+    `confusion` holds (true class, predicted class, count) on the test data.
+    """
+
+    round: int
+    stage: Stage
+    energy: EnergyReading
+    test_accuracy: float
+    confusion: tuple[tuple[int, int, int], ...]
+
+    def recalls(self) -> dict[int, float]:
+        """On the test data, for each class that occurs there."""
+        totals: Counter[int] = Counter()
+        for truth, _, count in self.confusion:
+            totals[truth] += count
+        hits = {truth: count for truth, guess, count in self.confusion if truth == guess}
+        return {truth: hits.get(truth, 0) / total for truth, total in totals.items()}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One evaluated architecture. A strategy learns from `stages` and `energy`, never `final`.
+
+    `notes` holds whatever its strategy wants on record.
+    """
+
+    id: int
+    design: Design
+    parent: int | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    stages: tuple[Stage, ...] = ()
+    energy: EnergyReading | None = None
+    failure: str | None = None
+    final: Final | None = None
+
+    @property
+    def latest_stage(self) -> Stage | None:
+        return self.final.stage if self.final else self.stages[-1] if self.stages else None
+
+    @property
+    def latest_energy(self) -> EnergyReading | None:
+        return self.final.energy if self.final else self.energy
+
+    def summary(self) -> dict[str, Any]:
+        """The candidate as it stands, as one flat row with None for the unknown."""
+        design, stage, energy = self.design, self.latest_stage, self.latest_energy
+        return {
+            "id": self.id,
+            "architecture": design.architecture,
+            "status": "failed" if self.failure and not self.final else "ok",
+            "valid_accuracy": stage and stage.valid_accuracy,
+            "test_accuracy": self.final and self.final.test_accuracy,
+            "joules_per_image": energy and energy.joules_per_image,
+            "energy_source": energy and energy.source,
+            "seconds_per_image": energy and energy.seconds_per_image,
+            "watts": energy and energy.watts,
+            "macs": design.macs,
+            "parameters": design.parameters,
+            "finalist": self.final is not None,
+            "images_trained": stage and stage.images,
+            "parent": self.parent,
+            "mutations": list(design.mutations),
+            "failure": self.failure,
+            "remarks": list(design.remarks),
+            **self.notes,
+        }
+
+
+def cost_of(cost: Cost, design: Design, energy: EnergyReading | None) -> float | None:
+    """The figure that `cost` names, or None where it is unknown. With `none`, all cost the same."""
+    figures = {
+        "energy": energy.joules_per_image if energy else None,
+        "time": energy.seconds_per_image if energy else None,
+        "macs": design.macs,
+        "parameters": design.parameters,
+        "none": 1.0,
+    }
+    return figures[cost]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that a network may cost for one image; None sets no limit."""
+
+    macs: float | None = None
+    parameters: float | None = None
+    joules: float | None = None
+    seconds: float | None = None
+
+    def usage(self, design: Design, energy: EnergyReading | None) -> float:
+        """The largest share of any limit that is taken; above 1, the network breaks it."""
+        limits: dict[Cost, float | None] = {
+            "macs": self.macs,
+            "parameters": self.parameters,
+            "energy": self.joules,
+            "time": self.seconds,
+        }
+        shares = [(cost_of(c, design, energy) or 0) / most for c, most in limits.items() if most]
+        return max(shares, default=0.0)

@@ -1,0 +1,30 @@
+"""What a search needs of a space, whether a grammar or a table."""
+
+from dataclasses import dataclass
+from random import Random
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Design:
+    """A point of a space, with what is known of it for free.
+
+    `genotype` is text that only its own space reads. `effort` is the work of training on one
+    image. `remarks` say where the architecture differs from what the genotype spelled.
+    """
+
+    architecture: str
+    genotype: str | None = None
+    mutations: tuple[str, ...] = ()
+    macs: int | None = None
+    parameters: int | None = None
+    effort: int | None = None
+    remarks: tuple[str, ...] = ()
+
+
+class Space(Protocol):
+    def sample(self, rng: Random) -> Design:
+        """A design drawn at random."""
+
+    def mutate(self, parent: Design, rng: Random) -> Design:
+        """A design near `parent`. It may turn out to be the same one."""

@@ -1,0 +1,73 @@
+"""Training images as tensors on the device, drawn and augmented a whole batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from wattnas.data.augmentation import Augmentation
+from wattnas.data.images import Split
+
+_IMAGES_FOR_STATISTICS = 512
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`shares` says how often each image is shown in an epoch; its mean is 1."""
+
+    images: Tensor
+    labels: Tensor
+    shares: Tensor
+
+    @classmethod
+    def on(cls, device: torch.device, split: Split, balancing: float) -> Self:
+        """On a CPU the images are not copied, so workers share one mapped file."""
+        labels = torch.from_numpy(split.labels).to(device)
+        shares = torch.bincount(labels)[labels].double().pow(-balancing)
+        return cls(torch.from_numpy(split.images).to(device), labels, shares / shares.mean())
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def statistics(self) -> tuple[Tensor, Tensor]:
+        """The mean and deviation of each channel."""
+        pixels = self.images[:: max(len(self) // _IMAGES_FOR_STATISTICS, 1)].flatten(0, 2).float()
+        return pixels.mean(0), pixels.std(0).clamp(min=1)
+
+    def subset(self, count: int) -> Self:
+        """`count` images at random, with the classes in the proportions of an epoch."""
+        chosen = self._epoch()[:count]
+        return type(self)(self.images[chosen], self.labels[chosen], torch.ones_like(chosen))
+
+    def batches(self, size: int, augmentation: Augmentation) -> Iterator[tuple[Tensor, Tensor]]:
+        """Endless full batches of (images, their indices)."""
+        order = self.labels[:0]
+        while True:
+            while len(order) < size:
+                order = torch.cat([order, self._epoch()])
+            indices, order = order[:size], order[size:]
+            yield _augmented(self.images.index_select(0, indices), augmentation), indices
+
+    def _epoch(self) -> Tensor:
+        device = self.labels.device
+        repeats = (self.shares + torch.rand(len(self), device=device)).long()
+        indices = torch.repeat_interleave(repeats)
+        return indices[torch.randperm(len(indices), device=device)]
+
+
+def _augmented(images: Tensor, augmentation: Augmentation) -> Tensor:
+    """Each image shifted on its own, repeating its edge, and half of them mirrored: one gather."""
+    if augmentation == Augmentation():
+        return images
+    count, height, width, channels = images.shape
+    device, shift = images.device, augmentation.shift
+    down, right = torch.randint(-shift, shift + 1, (2, count, 1), device=device)
+    rows = (torch.arange(height, device=device) + down).clamp_(0, height - 1)
+    columns = (torch.arange(width, device=device) + right).clamp_(0, width - 1)
+    if augmentation.mirror:
+        columns[::2] = columns[::2].flip(1)
+    sources = (rows[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
+    pixels = images.view(count, -1, channels).gather(1, sources.expand(-1, -1, channels))
+    return pixels.view(images.shape)

@@ -1,0 +1,228 @@
+"""An architecture as a torch module.
+
+Every module computes in the number type of its input and keeps its weights in float32, so the
+precision of a training run is chosen in one place: `Network.forward`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod, sqrt
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wattnas.architecture import operations as op
+from wattnas.architecture.network import Architecture
+from wattnas.architecture.operations import ActivationName, Node, Window
+
+
+class Network(nn.Module):
+    """Takes images [N, H, W, C] of 0 to 255, as an exported file does, and gives logits."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        channels = architecture.image_shape[-1]
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("deviation", torch.full((channels,), 255.0))
+        nodes, self._sources = zip(*architecture.wiring(), strict=True)
+        self.steps = nn.ModuleList(map(_module, nodes))
+        # Equal logits at the start spare a short training from first unlearning random ones.
+        nn.init.zeros_(self.steps[-1].get_parameter("weight"))
+
+    def forward(self, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        pixels = ((images - self.mean) / self.deviation).to(dtype)
+        values = [pixels.permute(0, 3, 1, 2)]  # a view, and so channels-last in memory
+        for step, sources in zip(self.steps, self._sources, strict=True):
+            values.append(step(*(values[source] for source in sources)))
+        return values[-1].float()
+
+
+class Convolution(nn.Module):
+    def __init__(self, operation: op.Convolution, inputs: int) -> None:
+        super().__init__()
+        self.operation = operation
+        channels, size = operation.channels, operation.window.size
+        kernel = _he_normal(channels, inputs // operation.groups, *size)
+        self.weight = nn.Parameter(kernel.contiguous(memory_format=torch.channels_last))
+        self.bias = nn.Parameter(torch.zeros(channels)) if operation.bias else None
+        self.norm = Norm(channels, scaled=False) if operation.norm else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        operation, dtype = self.operation, x.dtype
+        window = operation.window
+        weight: Tensor = self.weight
+        if x.shape[1] == 1 == operation.groups:
+            # One channel has no channels-last layout: adding a blank one doubles the speed.
+            x, weight = _with_blank_channel(x), _with_blank_channel(weight)
+        if operation.groups > 1 and window.stride > 1 and x.is_cpu:
+            x = x.float()  # oneDNN has no fast bf16 gradient for this case: it is 20x slower
+        x, padding = _pad_unevenly(x, window, 0.0)
+        bias = None if self.bias is None else self.bias.to(x.dtype)
+        x = functional.conv2d(
+            x, weight.to(x.dtype), bias, window.stride, padding, groups=operation.groups
+        ).to(dtype)
+        if operation.pool:
+            x = functional.max_pool2d(x, 2)
+        if self.norm is not None:
+            x = self.norm(x)
+        return x.relu_() if operation.activation == "relu" else ACTIVATIONS[operation.activation](x)
+
+    def extra_repr(self) -> str:
+        return str(self.operation)
+
+
+class Dense(nn.Module):
+    def __init__(self, operation: op.Dense, inputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(_he_normal(operation.units, inputs))
+        self.bias = nn.Parameter(torch.zeros(operation.units)) if operation.bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        bias = None if self.bias is None else self.bias.to(x.dtype)
+        return functional.linear(x, self.weight.to(x.dtype), bias)
+
+
+class Norm(nn.Module):
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, channels: int, *, scaled: bool) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(channels)) if scaled else None
+        self.shift = nn.Parameter(torch.zeros(channels))
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("variance", torch.ones(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        learns = self.training and x.numel() > x.shape[1]  # one value a channel has no variance
+        return functional.batch_norm(
+            x, self.mean, self.variance, self.scale, self.shift, learns, eps=op.NORM_EPSILON
+        )
+
+
+class Dropout(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.rate and x.is_cpu):
+            return functional.dropout(x, self.rate, self.training)
+        # torch draws one random number a value, which takes longer than a convolution.
+        draws = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        noise = draws.view(torch.int16).as_strided(x.shape, torch.empty_like(x).stride())
+        kept = noise >= int(self.rate * 2**16) - 2**15
+        return x * kept.to(x.dtype).div_(1 - self.rate)
+
+
+class Function(nn.Module):
+    """An operation without weights."""
+
+    def __init__(self, function: Callable[..., Tensor], operation: op.Operation) -> None:
+        super().__init__()
+        self.function, self.operation = function, operation
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.function(*inputs)
+
+    def extra_repr(self) -> str:
+        return str(self.operation)
+
+
+def _module(node: Node) -> nn.Module:
+    inputs = node.inputs[0].channels
+    match operation := node.operation:
+        case op.Convolution():
+            return Convolution(operation, inputs)
+        case op.Dense():
+            return Dense(operation, inputs)
+        case op.Norm():
+            return Norm(inputs, scaled=True)
+        case op.Dropout(rate):
+            return Dropout(rate)
+        case op.Activation(name):
+            return Function(ACTIVATIONS[name], operation)
+        case op.Pool(reduce, window):
+            pool = _max_pool if reduce == "max" else _mean_pool
+            return Function(partial(pool, window), operation)
+        case op.Flatten():
+            return Function(_flatten, operation)
+        case op.Concatenate():
+            return Function(_concatenate, operation)
+        case op.Combine(how):
+            return Function(torch.add if how == "add" else torch.mul, operation)
+    raise NotImplementedError(operation)
+
+
+def _identity(x: Tensor) -> Tensor:
+    return x
+
+
+def _hard_sigmoid(x: Tensor) -> Tensor:
+    return (0.2 * x + 0.5).clamp(0, 1)  # Keras 2's slope, which is also ONNX's default
+
+
+ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
+    "linear": _identity,
+    "relu": torch.relu,
+    "relu6": functional.relu6,
+    "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2),
+    "elu": functional.elu,
+    "selu": functional.selu,
+    "gelu": functional.gelu,
+    "swish": functional.silu,
+    "silu": functional.silu,
+    "mish": functional.mish,
+    "sigmoid": torch.sigmoid,
+    "hard_sigmoid": _hard_sigmoid,
+    "tanh": torch.tanh,
+    "softplus": functional.softplus,
+    "softsign": functional.softsign,
+    "exponential": torch.exp,
+    "softmax": partial(torch.softmax, dim=1),
+}
+
+
+def _he_normal(*shape: int) -> Tensor:
+    return torch.randn(shape) * sqrt(2 / prod(shape[1:]))
+
+
+def _with_blank_channel(x: Tensor) -> Tensor:
+    plane = x.squeeze(1)
+    return torch.stack([plane, torch.zeros_like(plane)], dim=-1).permute(0, 3, 1, 2)
+
+
+def _pad_unevenly(x: Tensor, window: Window, value: float) -> tuple[Tensor, tuple[int, int]]:
+    """`x` and the padding that is left to torch, which pads only alike on opposite sides."""
+    top, left, bottom, right = window.padding
+    if (top, left) == (bottom, right):
+        return x, (top, left)
+    return functional.pad(x, (left, right, top, bottom), value=value), (0, 0)
+
+
+def _max_pool(window: Window, x: Tensor) -> Tensor:
+    x, padding = _pad_unevenly(x, window, -torch.inf)
+    return functional.max_pool2d(x, window.size, window.stride, padding)
+
+
+def _mean_pool(window: Window, x: Tensor) -> Tensor:
+    def mean_with_padding(values: Tensor) -> Tensor:
+        values, padding = _pad_unevenly(values, window, 0.0)
+        return functional.avg_pool2d(values, window.size, window.stride, padding)
+
+    if not any(window.padding):
+        return mean_with_padding(x)
+    real_share = mean_with_padding(x.new_ones(1, 1, *x.shape[2:]))
+    return mean_with_padding(x) / real_share
+
+
+def _flatten(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1).flatten(1)
+
+
+def _concatenate(*inputs: Tensor) -> Tensor:
+    return torch.cat(inputs, dim=1)

@@ -1,0 +1,148 @@
+"""An architecture as an ONNX file, written directly: it takes a millisecond and needs no torch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import ArrayLike, NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from wattnas.architecture import operations as op
+from wattnas.architecture.network import Architecture
+from wattnas.architecture.operations import ActivationName, Node, Window
+from wattnas.inference.card import ModelCard
+
+Weights = Mapping[str, NDArray[Any]]
+"""The state of a `Network`, by name."""
+
+_OPSET = 17
+_IR_VERSION = 8  # the oldest that has this opset, so that old runtimes open the file
+
+
+def to_onnx(architecture: Architecture, saved_weights: bytes, card: ModelCard) -> bytes:
+    """A model from uint8 `images` [N, H, W, C] to `probabilities` [N, classes]."""
+    weights = safetensors.numpy.load(saved_weights)
+    graph = _Graph()
+    values = [graph.normalised("images", weights)]
+    for index, (node, sources) in enumerate(architecture.wiring()):
+        prefix = f"steps.{index}."
+        own = {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
+        values.append(graph.step(node, [values[source] for source in sources], own))
+    graph.nodes.append(helper.make_node("Softmax", values[-1:], ["probabilities"]))
+
+    image, logits = architecture.nodes[0], architecture.nodes[-1]
+    source = helper.make_tensor_value_info("images", TensorProto.UINT8, ["N", *image.shape])
+    result = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["N", *logits.shape])
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "wattnas", [source], [result], graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="wattnas",
+    )
+    helper.set_model_props(model, {**card.to_metadata(), "architecture": str(architecture)})
+    return bytes(model.SerializeToString())
+
+
+class _Graph:
+    """Collects ONNX nodes. Each method returns the name of its result; maps are NCHW."""
+
+    def __init__(self) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator.lower()}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def constant(self, values: ArrayLike) -> str:
+        name = f"weights_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+        return name
+
+    def normalised(self, images: str, weights: Weights) -> str:
+        x = self.add("Transpose", images, perm=[0, 3, 1, 2])
+        x = self.add("Cast", x, to=TensorProto.FLOAT)
+        x = self.add("Sub", x, self.constant(weights["mean"][:, None, None]))
+        return self.add("Mul", x, self.constant(1 / weights["deviation"][:, None, None]))
+
+    def step(self, node: Node, inputs: list[str], weights: Weights) -> str:
+        x = inputs[0]
+        match operation := node.operation:
+            case op.Convolution():
+                return self.convolution(x, operation, weights)
+            case op.Dense():
+                terms = [
+                    self.constant(weights[key]) for key in ("weight", "bias") if key in weights
+                ]
+                return self.add("Gemm", x, *terms, transB=1)
+            case op.Norm():
+                terms = [self.constant(weights[k]) for k in ("scale", "shift", "mean", "variance")]
+                return self.add("BatchNormalization", x, *terms, epsilon=op.NORM_EPSILON)
+            case op.Dropout():
+                return x
+            case op.Activation(name):
+                return self.activation(x, name)
+            case op.Pool("mean", window) if window == Window(op.plane(node.inputs[0].shape)):
+                return self.add("GlobalAveragePool", x)
+            case op.Pool():
+                return self.pool(x, operation)
+            case op.Flatten():
+                return self.add("Flatten", self.add("Transpose", x, perm=[0, 2, 3, 1]))
+            case op.Concatenate():
+                return self.add("Concat", *inputs, axis=1)
+            case op.Combine(how):
+                return self.add("Add" if how == "add" else "Mul", *inputs)
+        raise NotImplementedError(operation)
+
+    def convolution(self, x: str, operation: op.Convolution, weights: Weights) -> str:
+        kernel, bias = weights["weight"], weights.get("bias", np.zeros(operation.channels))
+        if operation.norm:
+            factor = 1 / np.sqrt(weights["norm.variance"] + op.NORM_EPSILON)
+            kernel = kernel * factor[:, None, None, None]
+            bias = (bias - weights["norm.mean"]) * factor + weights["norm.shift"]
+        terms = self.constant(kernel), self.constant(bias)
+        x = self.add("Conv", x, *terms, group=operation.groups, **_attributes(operation.window))
+        if not operation.pool:
+            return self.activation(x, operation.activation)
+        if operation.activation == "relu":
+            # The order changes no value, and next to the convolution a ReLU is fused for free.
+            return self.pool(self.activation(x, "relu"), op.HALVING_POOL)
+        return self.activation(self.pool(x, op.HALVING_POOL), operation.activation)
+
+    def pool(self, x: str, pool: op.Pool) -> str:
+        operator = "MaxPool" if pool.reduce == "max" else "AveragePool"
+        return self.add(operator, x, **_attributes(pool.window))
+
+    def activation(self, x: str, name: ActivationName) -> str:
+        match name:
+            case "linear":
+                return x
+            case "relu6":
+                return self.add("Clip", x, self.constant(0), self.constant(6))
+            case "leaky_relu":
+                return self.add("LeakyRelu", x, alpha=0.2)
+            case "gelu":
+                error = self.add("Erf", self.add("Div", x, self.constant(np.sqrt(2))))
+                doubled = self.add("Mul", x, self.add("Add", error, self.constant(1)))
+                return self.add("Mul", doubled, self.constant(0.5))
+            case "swish" | "silu":
+                return self.add("Mul", x, self.add("Sigmoid", x))
+            case "mish":
+                return self.add("Mul", x, self.add("Tanh", self.add("Softplus", x)))
+            case "hard_sigmoid":
+                return self.add("HardSigmoid", x)
+            case "exponential":
+                return self.add("Exp", x)
+            case "softmax":
+                return self.add("Softmax", x, axis=1)
+        return self.add(name.capitalize(), x)
+
+
+def _attributes(window: Window) -> dict[str, list[int]]:
+    return {
+        "kernel_shape": list(window.size),
+        "strides": [window.stride] * 2,
+        "pads": list(window.padding),
+    }

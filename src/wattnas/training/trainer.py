@@ -1,0 +1,128 @@
+"""The training loop."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional
+
+from wattnas.architecture.recipe import DenserRecipe, Recipe
+from wattnas.data.augmentation import Augmentation
+from wattnas.training.batches import TrainingSet
+from wattnas.training.modules import Network
+from wattnas.training.optimisers import Optimiser
+
+_WARM_UP = 0.05
+_WARM_UP_STEPS = 8  # after any pause, since the optimiser starts afresh
+_LABEL_SMOOTHING = 0.1
+_STEPS_BETWEEN_CHECKS = 16  # looking at the loss makes a GPU wait
+
+
+class DivergedError(Exception):
+    """Training produced values that are not finite."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """Training ends after `images` or `seconds`, whichever comes first; at least one is finite.
+
+    The learning rate rises and falls once over 0 to 1, and this training covers `span` of that,
+    so a long training can be done in pieces.
+    """
+
+    images: float = math.inf
+    seconds: float = math.inf
+    span: tuple[float, float] = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """One stretch of training. `losses` are the means over equal parts of it, ten at most."""
+
+    images: int
+    seconds: float
+    losses: tuple[float, ...]
+
+
+def train(
+    network: Network,
+    recipe: Recipe,
+    data: TrainingSet,
+    allowance: Allowance,
+    *,
+    augmentation: Augmentation,
+    dtype: torch.dtype,
+    images_before: int,
+    validation_loss: Callable[[], float],
+) -> Exercise:
+    """Train `network` in place, for one step at least. Raises `DivergedError`."""
+    start = time.perf_counter()
+    batch_size = min(recipe.batch_size, len(data))
+    optimiser = Optimiser(network, recipe, dtype)
+    stopping = _Stopping(network, recipe, len(data), validation_loss)
+    smoothing = 0.0 if isinstance(recipe, DenserRecipe) else _LABEL_SMOOTHING
+    losses: list[float] = []
+    recent: list[torch.Tensor] = []
+
+    network.train()
+    done = 0.0
+    for step, (images, indices) in enumerate(data.batches(batch_size, augmentation), 1):
+        logits = network(images, dtype)
+        loss = functional.cross_entropy(logits, data.labels[indices], label_smoothing=smoothing)
+        loss.backward()
+        seen = step * batch_size
+        before = done
+        done = max(seen / allowance.images, (time.perf_counter() - start) / allowance.seconds)
+        pace = _pace((before + min(done, 1)) / 2, allowance.span) * min(step / _WARM_UP_STEPS, 1)
+        optimiser.step(pace, images_before // batch_size + step - 1)
+
+        recent.append(loss.detach())
+        finished = stopping.is_due(images_before + seen, batch_size) or done >= 1
+        if finished or step % _STEPS_BETWEEN_CHECKS == 0:
+            losses.append(torch.stack(recent).mean().item())
+            recent.clear()
+            if not math.isfinite(losses[-1]):
+                raise DivergedError(f"the loss was {losses[-1]} after {step} steps")
+        if finished:
+            break
+    network.eval()
+    curve = torch.tensor(losses).tensor_split(min(len(losses), 10))
+    means = tuple(round(part.mean().item(), 4) for part in curve)
+    return Exercise(seen, time.perf_counter() - start, means)
+
+
+def _pace(done: float, span: tuple[float, float]) -> float:
+    """The share of the full learning rate: a short linear rise, then a linear fall to zero."""
+    progress = span[0] + done * (span[1] - span[0])
+    return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+
+class _Stopping:
+    """Fast-DENSER's own limits: `epochs` in all, or `early_stop` epochs without a lower loss."""
+
+    def __init__(
+        self, network: Network, recipe: Recipe, epoch: int, validation_loss: Callable[[], float]
+    ) -> None:
+        self._recipe = recipe if isinstance(recipe, DenserRecipe) else None
+        self._network, self._epoch, self._validation_loss = network, epoch, validation_loss
+        self._lowest, self._idle_epochs = math.inf, 0
+        self._best_weights = network.state_dict()
+
+    def is_due(self, seen: int, batch_size: int) -> bool:
+        if self._recipe is None or seen % self._epoch >= batch_size:
+            return False
+        if self._recipe.early_stop:
+            self._network.eval()
+            loss = self._validation_loss()
+            self._network.train()
+            self._idle_epochs += 1
+            if loss < self._lowest:
+                self._lowest, self._idle_epochs = loss, 0
+                self._best_weights = copy.deepcopy(self._network.state_dict())
+            if self._idle_epochs >= self._recipe.early_stop:
+                self._network.load_state_dict(self._best_weights)
+                return True
+        return seen // self._epoch >= (self._recipe.epochs or math.inf)
