@@ -57,9 +57,9 @@ class Features:
         self, graphs: Sequence[Graph], extras: Array
     ) -> dict[str, Iterable[tuple[str, Array]]]:
         return {
+            "extras": [("extras", extras.T)],
             "structure": structure_features(GraphBatch.of(graphs, self._operations)),
             "options": self._options(graphs),
-            "extras": [("extras", extras.T)],
         }
 
     def _groups(self, graphs: Sequence[Graph], extras: Array) -> NDArray[np.str_]:

@@ -37,13 +37,23 @@ class Warp:
             shares = (np.cumsum(counts) - counts / 2) / len(targets)
             scores = special.ndtri(shares) + np.sqrt(12) * shares
         scores = (scores - scores[which].mean()) / scores[which].std()
+        training_scores = scores[which]
+
+        # One collapsed training is bad luck, not what to expect of every poor architecture.
+        if (
+            by_rank
+            and len(knots) > 10
+            and counts[0] == 1
+            and knots[1] - knots[0] > np.ptp(knots[1:])
+        ):
+            knots, scores = knots[1:], scores[1:]
 
         # Each end goes on at the slope of the outer quarter, so a new best can be predicted.
         quarter = max(len(knots) // 4, 1)
         low = (knots[quarter] - knots[0]) / (scores[quarter] - scores[0])
         high = (knots[-1] - knots[-1 - quarter]) / (scores[-1] - scores[-1 - quarter])
         return cls(
-            scores[which],
+            training_scores,
             np.r_[scores[0] - _FAR, scores, scores[-1] + _FAR],
             np.r_[knots[0] - _FAR * low, knots, knots[-1] + _FAR * high],
             logarithmic,

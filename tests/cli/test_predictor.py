@@ -1,0 +1,118 @@
+import json
+from itertools import product
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from wattnas.cli import app
+from wattnas.errors import UserError
+
+PLUGIN = """
+import numpy as np
+from wattnas.predictors import Predictor
+
+class Pools(Predictor):
+    name = "pools"
+
+    def learn(self, examples):
+        self.unit = examples.targets.mean() / 10
+
+    def estimate(self, graphs, extras):
+        return np.array([self.unit * graph.operations.count("<b>pool") for graph in graphs])
+"""
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    """All chains of three operations, numbered from the output, in `table.csv`."""
+    chains = list(product(["conv", "<b>pool", "norm"], repeat=3))
+    frame = pd.DataFrame(
+        {
+            "architecture": [f"output {' '.join(c)} input : 4>3 3>2 2>1 1>0" for c in chains],
+            "valid_accuracy": [0.5 + c.count("conv") / 10 + c.count("norm") / 100 for c in chains],
+            "joules_per_image": [1.0 + c.count("conv") + c.count("norm") / 10 for c in chains],
+            "constant": 1,
+        }
+    )
+    monkeypatch.chdir(tmp_path)
+    frame.to_csv("table.csv", index=False)
+    return frame
+
+
+def predictor(command):
+    return CliRunner().invoke(app, f"predictor {command}", catch_exceptions=False).stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "best"), [("valid_accuracy", "conv"), ("joules_per_image", "<b>pool")]
+)
+def test_rank_writes_the_best_first_as_the_table_spells_it(table, target, best):
+    predictor(f"fit table.csv --target {target} --out model")
+    table[["architecture"]].to_csv("new.csv", index=False)
+    predictor("rank model new.csv --out ranked.csv")
+    ranked = pd.read_csv("ranked.csv")
+    assert ranked.columns.tolist() == ["architecture", "prediction"]
+    assert sorted(ranked["architecture"]) == sorted(table["architecture"])
+    assert ranked["architecture"][0].count(best) == 3
+
+
+def test_rank_can_add_intervals_and_take_the_other_end():
+    predictor("fit table.csv --train-size 15 --out model")
+    predictor("rank model table.csv --out ranked.csv --interval --best lowest")
+    ranked = pd.read_csv("ranked.csv")
+    assert ranked["prediction"].is_monotonic_increasing
+    assert ranked.eval("low < prediction < high").all()
+
+
+def test_compare_gives_a_table_strict_json_and_a_figure(tmp_path):
+    command = "compare table.csv --model gp --model linear --splits 2"
+    assert "kendall_tau" in predictor(f"{command} --plot density.html")
+    assert "heatmap" in (tmp_path / "density.html").read_text(encoding="utf-8")
+    gp, _ = json.loads(predictor(f"{command} --json"))["models"]
+    assert (gp["model"], gp["test_rows"]) == ("gp", [5, 5])
+    assert gp["r2"]["mean"] == pytest.approx(sum(gp["r2"]["splits"]) / 2)
+    undefined = json.loads(predictor(f"{command} --json --score-against constant"))
+    assert undefined["models"][0]["kendall_tau"]["mean"] is None
+
+
+def test_tune_names_settings_that_fit_accepts():
+    found = json.loads(predictor("tune table.csv --model linear --trials 3 --json --out tuned"))
+    predictor(f"fit table.csv --model {found['best']['model']} --out fitted")
+    for name in ("tuned", "fitted"):
+        predictor(f"rank {name} table.csv --out {name}.csv")
+    assert pd.read_csv("tuned.csv").equals(pd.read_csv("fitted.csv"))
+
+
+def test_features_finds_what_drives_the_target_and_keeps_names_as_text(tmp_path):
+    found = json.loads(predictor("features table.csv --json --plot heat.html"))["pearson"]
+    assert found["conv count"] > 0.99
+    assert found["<b>pool count"] < 0
+    assert "&lt;b&gt;pool count" in (tmp_path / "heat.html").read_text(encoding="utf-8")
+
+
+def test_a_users_predictor_is_fitted_saved_and_loaded(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    cli("predictor", "fit", "table.csv", "--model", "pools", "--plugin", "mine", "--out", "model")
+    rank = ("predictor", "rank", "model", "table.csv", "--out", "ranked.csv")
+    assert "--plugin" in cli(*rank, succeeds=False).stderr
+    cli(*rank, "--plugin", "mine.py")
+    assert pd.read_csv("ranked.csv")["architecture"][0].count("pool") == 3
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit table.csv --target valid_acuracy --out m", "Did you mean valid_accuracy"),
+        ("fit table.csv --out table.csv", "would replace the table"),
+        ("fit absent.csv --out m", "Cannot read absent.csv"),
+        ("fit nasbench.tfrecord --out m", "wattnas import"),
+        ("rank table.csv table.csv --out r.csv", "table.csv is damaged or not a predictor"),
+        ("compare table.csv --train-size 27", "table.csv: 27 labelled rows are too few"),
+        ("tune table.csv --folds 10", "table.csv: Tuning needs"),
+        ("features table.csv --target constant", "the same constant in every row"),
+    ],
+)
+def test_a_mistake_is_explained(command, message):
+    with pytest.raises(UserError, match=message):
+        predictor(command)
