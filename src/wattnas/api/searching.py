@@ -9,10 +9,10 @@ from typing import Any
 from wattnas.api import results
 from wattnas.api.plugins import load_plugins
 from wattnas.api.results import Pick, Run
-from wattnas.errors import UserError
-from wattnas.runs.folder import is_run, read_run
 from wattnas.engine.clock import Progress
 from wattnas.engine.settings import FREE_ON_RESUME, Settings, read_config
+from wattnas.errors import UserError
+from wattnas.runs.folder import is_run, read_run
 
 Location = str | os.PathLike[str]
 OnProgress = Callable[[Progress], None]

@@ -14,8 +14,8 @@ from wattnas.cli.progress import progress_shown
 from wattnas.errors import UserError
 
 if TYPE_CHECKING:
-    from wattnas.runs.run import Run
     from wattnas.engine.clock import Progress
+    from wattnas.runs.run import Run
 
 _INTERRUPTED = 130
 

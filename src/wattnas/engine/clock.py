@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from wattnas.energy.tracker import Tracker
+from wattnas.engine.settings import Settings
 from wattnas.runs.journal import Journal
 from wattnas.runs.ledger import Round
 from wattnas.runs.run import Run
-from wattnas.engine.settings import Settings
 
 Phase = Literal["preparing", "searching", "finishing", "measuring"]
 

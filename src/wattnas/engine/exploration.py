@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from wattnas.errors import UserError
-from wattnas.runs.folder import stage_weights
-from wattnas.runs.journal import Journal
-from wattnas.runs.records import Candidate
 from wattnas.engine.clock import Clock, evaluations_in
 from wattnas.engine.evaluator import Evaluation, Evaluator
 from wattnas.engine.loop import Work, drive
 from wattnas.engine.objective import best_first, projected_points
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import Proposal, Strategy
+from wattnas.errors import UserError
+from wattnas.runs.folder import stage_weights
+from wattnas.runs.journal import Journal
+from wattnas.runs.records import Candidate
 from wattnas.spaces.space import Space
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,8 @@ class Exploration:
 
     def run(self) -> None:
         self._clock.enter("searching")
+        if self._clock.round.ready_after is None:
+            self._clock.change(ready_after=self._clock.round.seconds)
         drive(self._next_work, self._evaluator.slots, self._clock.tick)
         if not self._situation().scored:
             raise self._fruitless()

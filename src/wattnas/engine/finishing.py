@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 
+from wattnas.engine.lab import Lab
+from wattnas.engine.loop import Work, drive
+from wattnas.engine.sharing import next_in_line, share_out
 from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Trainee
 from wattnas.runs.records import Candidate, Final, Stage
-from wattnas.engine.lab import Lab
-from wattnas.engine.loop import Work, drive
-from wattnas.engine.sharing import next_in_line, share_out
 from wattnas.training.trainer import Allowance
 from wattnas.training.workbench import Failure, Job, Outcome, Workbench
 

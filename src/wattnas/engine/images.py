@@ -12,10 +12,6 @@ from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
 from wattnas.data.images import ImageData
 from wattnas.data.load import load_images
-from wattnas.errors import UserError
-from wattnas.runs.journal import Journal, exclusive
-from wattnas.runs.ledger import DataFacts
-from wattnas.runs.records import Candidate
 from wattnas.engine import finishing
 from wattnas.engine.clock import Clock, Progress
 from wattnas.engine.exploration import Exploration
@@ -26,6 +22,10 @@ from wattnas.engine.settings import Settings, read_text
 from wattnas.engine.strategies.base import make_strategy
 from wattnas.engine.training_evaluator import TrainingEvaluator
 from wattnas.engine.workers import Workers
+from wattnas.errors import UserError
+from wattnas.runs.journal import Journal, exclusive
+from wattnas.runs.ledger import DataFacts
+from wattnas.runs.records import Candidate
 from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, GrammarSpace, default_structure, describe
 from wattnas.training.device import choose_device, default_workers, memory_bytes, meter_for

@@ -9,11 +9,11 @@ from typing import TypeVar
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import ImageData
 from wattnas.energy.meter import Meter
-from wattnas.runs.journal import Journal
 from wattnas.engine.clock import Clock
 from wattnas.engine.pacing import Pacing
 from wattnas.engine.settings import Settings
 from wattnas.engine.workers import Workers
+from wattnas.runs.journal import Journal
 from wattnas.training.workbench import Failure, Job, Outcome, Workbench
 
 _Result = TypeVar("_Result")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from wattnas.data.images import abridged
 from wattnas.energy.hardware import processor_name
+from wattnas.engine.settings import FREE_ON_RESUME, Settings
 from wattnas.errors import UserError
 from wattnas.runs.folder import is_run
 from wattnas.runs.journal import Journal
 from wattnas.runs.ledger import DataFacts, Header
 from wattnas.runs.run import Run
-from wattnas.engine.settings import FREE_ON_RESUME, Settings
 from wattnas.spaces.grammar import Grammar
 
 _LIBRARIES = ("wattnas", "torch", "onnxruntime", "numpy")

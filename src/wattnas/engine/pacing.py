@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wattnas.runs.records import Candidate
 from wattnas.engine.settings import DEFAULT_BUDGET, Settings
+from wattnas.runs.records import Candidate
 
 LEVELS = 3
 _GROWTH = 3  # from one level's training to the next's

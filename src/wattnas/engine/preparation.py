@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _TRIAL_EPOCHS = 15
 _LEAST_TRIAL_IMAGES = 15_000
-_SHARE_OF_THE_BUDGET = 0.025  # for each trial, at most
+_SHARE_OF_THE_BUDGET = 0.02  # for each trial, at most
 _SENSOR_SECONDS = 4.0
 
 
@@ -37,12 +37,13 @@ def prepare(lab: Lab) -> None:
 
 
 def _try_augmentations(lab: Lab) -> Augmentation:
-    """Keep shifting and mirroring each only if it raises a small network's validation accuracy.
+    """The shift, and the choice of mirroring, that give a small network its best validation score.
 
-    Augmentation pays only over many epochs, so the four trials make many over a small subset.
+    Augmentation pays only over many epochs, so each trial makes many over a small subset.
     """
     probe = _probe(lab)
-    shift = max(round(max(probe.image_shape[:2]) / 20), 1)
+    side = max(probe.image_shape[:2])
+    shifts, mirrors = sorted({0, max(round(side / 28), 1), round(side / 10)}), (False, True)
     images = max(lab.pacing.full_training / _TRIAL_EPOCHS, _LEAST_TRIAL_IMAGES)
     allowance = Allowance(images, max(lab.clock.left * _SHARE_OF_THE_BUDGET, 0.3))
     accuracy: dict[Augmentation, float] = {}
@@ -57,13 +58,12 @@ def _try_augmentations(lab: Lab) -> Augmentation:
         job = Job(str(probe), allowance, lab.settings.seed, choice, subset=subset)
         return Work(partial(lab.run, job, probe.effort), record)
 
-    trials = (trial(Augmentation(by, mirror)) for by in (0, shift) for mirror in (False, True))
+    trials = (trial(Augmentation(by, mirror)) for by in shifts for mirror in mirrors)
     drive(partial(next, trials, None), lab.workers.slots, lab.clock.tick)
     logger.debug("Validation accuracy by augmentation: %s", accuracy)
-    average = mean(accuracy.values())
     return Augmentation(
-        shift=shift * (mean(a for each, a in accuracy.items() if each.shift) > average),
-        mirror=mean(a for each, a in accuracy.items() if each.mirror) > average,
+        shift=max(shifts, key=lambda by: mean(accuracy[Augmentation(by, m)] for m in mirrors)),
+        mirror=max(mirrors, key=lambda m: mean(accuracy[Augmentation(by, m)] for by in shifts)),
     )
 
 

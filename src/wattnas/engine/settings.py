@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
+from wattnas.engine.quantities import Count, Joules, Seconds
 from wattnas.errors import UserError, suggest
 from wattnas.runs.records import Cost, Limits
-from wattnas.engine.quantities import Count, Joules, Seconds
 from wattnas.spaces.genotype import Structure
 from wattnas.training.metrics import Metric
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
-from wattnas.runs.records import Candidate, Cost
 from wattnas.engine.evaluator import Evaluator
+from wattnas.runs.records import Candidate, Cost
 from wattnas.spaces.space import Design, Space
 
 _DRAWS = 60

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from wattnas.runs.folder import stage_weights
-from wattnas.runs.records import Candidate, Stage
 from wattnas.engine.evaluator import Evaluation
 from wattnas.engine.lab import Lab
 from wattnas.engine.pacing import LEVELS
+from wattnas.runs.folder import stage_weights
+from wattnas.runs.records import Candidate, Stage
 from wattnas.spaces.space import Design, Space
 from wattnas.training.trainer import Allowance
 from wattnas.training.workbench import Failure, Job, Workbench
@@ -39,7 +39,7 @@ class TrainingEvaluator:
         lab, clock = self._lab, self._lab.clock
         if not clock.round.budget:
             return math.inf
-        reserved = clock.length * lab.settings.finishing_share
+        reserved = (clock.length - (clock.round.ready_after or 0)) * lab.settings.finishing_share
         # On little data, finalists stop gaining long before their share is used up.
         efforts = [each.design.effort or 0 for each in lab.journal.candidates[-100:]]
         if efforts and clock.left < reserved:

@@ -50,13 +50,15 @@ class Round:
 
     `subject` is the one candidate of a `wattnas train`, or None in a search. The goal, `budget` in
     seconds or `evaluations`, includes the earlier rounds on that subject; what was spent does not.
-    `trainees` is None until the finalists are chosen.
+    `ready_after` is how many of its seconds went by before exploring could start. `trainees` is
+    None until the finalists are chosen.
     """
 
     number: int
     subject: int | None
     budget: float | None
     evaluations: int | None
+    ready_after: float | None = None
     trainees: tuple[Trainee, ...] | None = None
     finished: bool = False
     seconds: float = 0.0

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from wattnas.errors import UserError, suggest
-from wattnas.runs.records import Candidate
 from wattnas.engine.objective import Points, projected_points
 from wattnas.engine.settings import Settings
 from wattnas.engine.situation import Situation
+from wattnas.errors import UserError, suggest
+from wattnas.runs.records import Candidate
 from wattnas.spaces.space import Design
 
 STRATEGIES: dict[str, type["Strategy"]] = {}

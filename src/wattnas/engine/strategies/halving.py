@@ -1,9 +1,9 @@
 """Successive halving, asynchronous: at each level, only the promising train on."""
 
-from wattnas.runs.records import Candidate
 from wattnas.engine.objective import best_first, points_at
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import STARTERS
+from wattnas.runs.records import Candidate
 
 _ONE_IN = 5
 _MOST_PLACES = 24

@@ -1,10 +1,10 @@
 """Evolution from the front."""
 
-from wattnas.runs.records import Candidate
 from wattnas.engine.objective import best_first
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import Proposal, Strategy, at_random, starter
 from wattnas.engine.strategies.halving import promotion
+from wattnas.runs.records import Candidate
 
 _PARENTS = 8
 _SHARE_OF_NEWCOMERS = 0.1
