@@ -25,6 +25,10 @@ _GUARDED_FORMULA = r"^'([-=+@])"
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
+class NoHeaderError(UserError):
+    """A table has none of the expected columns."""
+
+
 def read_table(path: Path, *, expect: Sequence[str] = (), text: bool = False) -> pd.DataFrame:
     """Read Parquet, CSV or TSV. The index is each row's line (or Parquet row), counted from 1.
 
@@ -180,7 +184,7 @@ def _find_header(lines: Sequence[str], expect: Sequence[str], path: Path) -> tup
 
 
 def _no_header(path: Path, expect: Sequence[str]) -> UserError:
-    return UserError(f"{path} has no column named {' or '.join(expect)}. Check its header row.")
+    return NoHeaderError(f"{path} has no column named {' or '.join(expect)}. Check its header row.")
 
 
 def _column_names(header: Iterable[str], place: str) -> list[str]:

@@ -9,10 +9,12 @@ from typing import Any
 from wattnas.api import results
 from wattnas.api.plugins import load_plugins
 from wattnas.api.results import Pick, Run
+from wattnas.api.tables import as_table
 from wattnas.engine.clock import Progress
 from wattnas.engine.settings import FREE_ON_RESUME, Settings, read_config
 from wattnas.errors import UserError
 from wattnas.runs.folder import is_run, read_run
+from wattnas.spaces.table import Table
 
 Location = str | os.PathLike[str]
 OnProgress = Callable[[Progress], None]
@@ -32,16 +34,20 @@ def search(
 ) -> Run:
     """Search `data` for the accuracy-energy front. The same call again resumes.
 
-    `data` is a name, a path, `(images, labels)` or a torch Dataset. `settings`, such as
-    `budget="10m"`, override those of the file `config`; an unknown one is an error.
+    `data` is a name, a path, `(images, labels)`, a torch Dataset or a table of architectures.
+    `settings`, such as `budget="10m"`, override the file `config`; an unknown one is an error.
     `on_progress` is called about once a second. Raises `UserError`.
     """
     started = time.monotonic()
     chosen, folder = _settings(config, settings), run_folder(data, out)
+    if table := as_table(data):
+        from wattnas.engine.tables import search_table
 
-    from wattnas.engine.images import search_images
+        search_table(table, folder, chosen, started, on_progress)
+    else:
+        from wattnas.engine.images import search_images
 
-    search_images(data, folder, chosen, started, on_progress)
+        search_images(data, folder, chosen, started, on_progress)
     return results.open(folder)
 
 
@@ -58,6 +64,7 @@ def experiment(
     folder, seed = run_folder(data, out), _settings(config, settings).seed
     if is_run(folder):
         raise UserError(f"{folder} holds a single run, not an experiment. Choose a new --out.")
+    data = as_table(data) or data
     return [
         search(
             data,
@@ -90,7 +97,7 @@ def train(
         # A run never names code to load; and its grammar is inside it, wherever that came from.
         stored = {key: value for key, value in stored.items() if key not in FREE_ON_RESUME}
     chosen = _settings(config, settings, stored)
-    if chosen.budget is None:
+    if chosen.evaluations:
         raise UserError("Training one network takes a budget, not a number of evaluations.")
 
     from wattnas.engine.images import train_network
@@ -103,6 +110,7 @@ def run_folder(data: Any, out: Location | None) -> Path:
     """`out`, or else `runs/` and the name of the data."""
     if out is not None:
         return Path(out).expanduser()
+    data = data.path if isinstance(data, Table) else data
     name = Path(data).resolve().stem if isinstance(data, str | os.PathLike) else "images"
     return Path("runs", name)
 

@@ -1,11 +1,16 @@
 """Whatever can stand for a table: a file, the name `nasbench101`, or a run."""
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
+from wattnas.data.load import TABLE_SUFFIXES
 from wattnas.errors import UserError
 from wattnas.importers import nasbench
+from wattnas.runs.folder import is_run
+from wattnas.runs.run import Run
 from wattnas.spaces.table import Table
+from wattnas.tabular import NoHeaderError
 
 
 def open_table(source: str | PathLike[str]) -> Table:
@@ -20,9 +25,20 @@ def open_table(source: str | PathLike[str]) -> Table:
     return Table.read(path)
 
 
-def _run_table(folder: Path) -> Table:
-    from wattnas.runs.run import Run
+def as_table(data: object) -> Table | None:
+    """The table of architectures that a search's DATA stands for; None if it stands for images."""
+    if not isinstance(data, str | PathLike):
+        return data if isinstance(data, Table) else None
+    path = Path(data).expanduser()
+    if is_run(path) or (str(data) == nasbench.NAME and not path.exists()):
+        return open_table(path)
+    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
+        with suppress(NoHeaderError):
+            return open_table(path)
+    return None
 
+
+def _run_table(folder: Path) -> Table:
     frame = Run.open(folder).table()
     if frame.empty:
         raise UserError(f"{folder} has no successful candidates yet.")

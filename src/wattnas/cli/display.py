@@ -86,9 +86,23 @@ def describe(run: "Run") -> str:
     state = "Front" if run.finished else "Provisional front (the run is unfinished)"
     lines += [f"{state}, cheapest first:", "", candidates_table(run.front), ""]
     best = run.front[-1]
-    if reading := best.latest_energy:
+    if isinstance(reading := best.latest_energy, EnergyReading):
         lines.append(conditions(reading))
-    if best.final:
+    if run.finished and (verdict := run.ledger.verdict):
+        lines.append(f"Its best has rank {verdict.best_rank:,} among {verdict.rows:,} rows.")
+        if verdict.training_seconds and verdict.speed_up:
+            lines.append(
+                f"The queries stand for {duration(verdict.training_seconds)} of training: "
+                f"{verdict.speed_up:,.0f} times less than all rows"
+                + (
+                    " (estimated: rows with no time count as the mean)."
+                    if verdict.estimated
+                    else "."
+                )
+            )
+    if not run.header.data.resize:
+        lines += [f"{each.id}: {each.design.architecture}" for each in run.front]
+    if best.final and best.final.confusion:
         recalls = sorted(best.final.recalls().items(), key=lambda entry: entry[1])
         names = run.header.data.classes
         shown = ", ".join(f"{names[at]} {share:.1%}" for at, share in recalls[:_CLASSES_SHOWN])

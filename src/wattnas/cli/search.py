@@ -28,7 +28,7 @@ Data = Annotated[
     str,
     typer.Argument(
         help="digits, fashion-mnist, mnist, cifar10, cifar100; a folder of class folders; "
-        "a CSV of paths and labels; an .npz; or a folder of IDX files."
+        "a CSV of paths and labels; an .npz; a folder of IDX files; or, to search, a table."
     ),
 ]
 Budget = Annotated[str | None, _option("Wall-clock time in all; 10m by default.", "TIME")]
@@ -49,12 +49,15 @@ def search(
     seed: Seed = None,
     runs: Annotated[int | None, _option("Repeat in DIR/run_0, DIR/run_1, ...", "N")] = None,
     run: Annotated[int | None, _option("Do only DIR/run_K.", "K", "--run", "-r")] = None,
-    strategy: Annotated[str | None, _option("pareto (the default) or random.", "NAME")] = None,
+    strategy: Annotated[
+        str | None, _option("guided (the default), pareto, evolution, top-k or random.", "NAME")
+    ] = None,
     grammar: Annotated[Path | None, _option("Your own search space.", "FILE")] = None,
     cost: Annotated[
         str | None, _option("energy (the default), time, macs, parameters or none.", "NAME")
     ] = None,
     metric: Metric = None,
+    target: Annotated[str | None, _option("A table's accuracy column.", "COLUMN")] = None,
     size: Size = None,
     max_macs: Annotated[str | None, _option("Such as 2M.", "N", panel="Limits")] = None,
     max_parameters: Annotated[str | None, _option("Such as 100k.", "N", panel="Limits")] = None,
@@ -77,6 +80,7 @@ def search(
         strategy=strategy,
         grammar=grammar,
         cost=cost,
+        target=target,
         metric=metric,
         size=size,
         max_macs=max_macs,

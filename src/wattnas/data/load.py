@@ -14,7 +14,7 @@ from wattnas.data.named import NAMES, read_named
 from wattnas.data.splits import make_splits
 from wattnas.errors import UserError, suggest
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 
 
 def load_images(
@@ -65,7 +65,7 @@ def _read_path(path: Path, size: int | None) -> Collection:
         )
     if path.suffix.lower() == ".npz":
         return read_npz(path, size)
-    if path.suffix.lower() in _TABLE_SUFFIXES:
+    if path.suffix.lower() in TABLE_SUFFIXES:
         return read_label_table(path, size)
     raise UserError(
         f"{path} is not a data set. Give a folder (unpack an archive first), "

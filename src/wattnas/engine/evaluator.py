@@ -22,8 +22,11 @@ class Evaluator(Protocol):
     def seconds_left(self) -> float:
         """Until exploring has to end."""
 
-    def usage(self, design: Design) -> float:
-        """Above 1, `design` is too large: for the user's limits, or to train within the budget."""
+    def usage(self, design: Design, *, timed: bool = True) -> float:
+        """Above 1, `design` is too large: for the user's limits, or to train within the budget.
+
+        Unless `timed`, limits on time and energy are left out, and any thread may ask.
+        """
 
     def has_time_for(self, candidate: Candidate) -> bool:
         """Whether its next stage would end in time."""

@@ -43,11 +43,10 @@ class Exploration:
 
     def most_promising(self, count: int) -> list[Candidate]:
         """Spread along the front as the strategy expects it after full training."""
-        situation, limits = self._situation(), self._journal.header.limits
-        within = [limits.usage(each.design, each.energy) <= 1 for each in situation.scored]
-        allowed = [index for index, fits in enumerate(within) if fits or not any(within)]
-        order = best_first(self._strategy.prospects(situation)[allowed], count)
-        return [situation.scored[allowed[index]] for index in order]
+        situation = self._situation()
+        return [
+            situation.scored[at] for at in best_first(self._strategy.prospects(situation), count)
+        ]
 
     def _situation(self) -> Situation:
         candidates = self._journal.candidates
@@ -57,6 +56,7 @@ class Exploration:
             running=tuple(self._running),
             rng=Random(f"{self._strategy.settings.seed}:{turn}"),
             cost=self._journal.header.cost,
+            limits=self._journal.header.limits,
             space=self._space,
             evaluator=self._evaluator,
         )
@@ -95,7 +95,10 @@ class Exploration:
         else:
             candidate = replace(candidate, final=self._journal.candidates[candidate.id].final)
         if not candidate.failure:
-            self._clock.add_training(candidate.stages[-1].seconds or 0.0)
+            *earlier, stage = candidate.stages
+            stage = replace(stage, after=len(self._journal.candidates))
+            candidate = replace(candidate, stages=(*earlier, stage))
+            self._clock.add_training(stage.seconds or 0.0)
         self._journal.write({stage_weights(candidate): weights} if weights else {})
         self._journal.commit(candidate)
         if weights:

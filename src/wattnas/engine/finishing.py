@@ -16,7 +16,7 @@ from wattnas.engine.sharing import next_in_line, share_out
 from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Trainee
-from wattnas.runs.records import Candidate, Final, Stage
+from wattnas.runs.records import Candidate, Final, Stage, cost_of
 from wattnas.training.trainer import Allowance
 from wattnas.training.workbench import Failure, Job, Outcome, Workbench
 
@@ -143,9 +143,9 @@ class _Finishing:
         return share_out(total, needs, caps)
 
     def _examining_seconds(self, candidate: Candidate) -> float:
-        data, energy = self._lab.data, candidate.energy
+        data = self._lab.data
         per_image = max(
-            energy.seconds_per_image if energy else 0,
+            cost_of("time", candidate.design, candidate.energy) or 0,
             (candidate.design.macs or 0) / _RUNTIME_MACS_A_SECOND,
         )
         return 0.1 + per_image * (len(data.valid) + len(data.test))

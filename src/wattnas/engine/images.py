@@ -18,7 +18,7 @@ from wattnas.engine.exploration import Exploration
 from wattnas.engine.lab import Lab
 from wattnas.engine.opening import open_journal
 from wattnas.engine.preparation import prepare
-from wattnas.engine.settings import Settings, read_text
+from wattnas.engine.settings import DEFAULT_BUDGET, Settings, read_text
 from wattnas.engine.strategies.base import make_strategy
 from wattnas.engine.training_evaluator import TrainingEvaluator
 from wattnas.engine.workers import Workers
@@ -44,6 +44,7 @@ def search_images(
     on_progress: Callable[[Progress], None],
 ) -> None:
     """Start, resume or extend the search in `folder`. The budget counts from `started`."""
+    settings = _fitted(settings)
     strategy = make_strategy(settings)
     with _open_lab(source, folder, settings, started, on_progress) as lab:
         space = _space(lab)
@@ -70,6 +71,7 @@ def train_network(
     on_progress: Callable[[Progress], None],
 ) -> int:
     """Train out one network, given as a phenotype or by its id in the run; returns that id."""
+    settings = _fitted(settings)
     with _open_lab(source, folder, settings, started, on_progress) as lab:
         candidate = _candidate(lab.journal, lab.data, network)
         for remark in candidate.design.remarks:
@@ -122,6 +124,14 @@ def _open_lab(
         workers = stack.enter_context(closing(Workers(slots, setup)))
         clock = Clock(journal, tracker, started, on_progress)
         yield Lab(settings, data, journal, clock, workers, meter)
+
+
+def _fitted(settings: Settings) -> Settings:
+    """With the defaults for images filled in."""
+    if settings.target:
+        raise UserError("--target names a column of a table of architectures. Images have none.")
+    budget = settings.budget or (None if settings.evaluations else DEFAULT_BUDGET)
+    return settings.model_copy(update={"cost": settings.cost or "energy", "budget": budget})
 
 
 def _grammar_name(settings: Settings) -> str:

@@ -20,6 +20,11 @@ def log_error(accuracy: float) -> float:
     return math.log(1 - accuracy + _ERROR_FLOOR)
 
 
+def accuracy_of(error: float) -> float:
+    """The inverse of `log_error`."""
+    return min(max(1 + _ERROR_FLOOR - math.exp(min(error, 1)), 0.0), 1.0)
+
+
 def log_cost(candidate: Candidate, cost: Cost) -> float:
     return math.log(cost_of(cost, candidate.design, candidate.energy) or 1.0)
 
@@ -30,16 +35,24 @@ def points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points
     return np.array(pairs).reshape(-1, 2)
 
 
-def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
-    """As if all had trained as long as any has, by the median gain of those that did go on."""
+def level_gains(candidates: Sequence[Candidate]) -> list[float]:
+    """The median change in log error from each level to the next, among those that went on."""
     errors = [[log_error(stage.valid_accuracy) for stage in c.stages] for c in candidates]
-    gains = [
+    return [
         float(np.median([row[level] - row[level - 1] for row in errors if len(row) > level]))
         for level in range(1, max(map(len, errors), default=0))
     ]
+
+
+def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
+    """As if all had trained as long as any has."""
+    gains = level_gains(candidates)
     pairs = [
-        (row[-1] + sum(gains[len(row) - 1 :]), log_cost(candidate, cost))
-        for row, candidate in zip(errors, candidates, strict=True)
+        (
+            log_error(c.stages[-1].valid_accuracy) + sum(gains[len(c.stages) - 1 :]),
+            log_cost(c, cost),
+        )
+        for c in candidates
     ]
     return np.array(pairs).reshape(-1, 2)
 

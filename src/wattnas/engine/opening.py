@@ -28,7 +28,7 @@ def open_journal(
 
     A run that has no result yet holds nothing to protect, so it simply starts again.
     """
-    if is_run(folder) and (run := Run.open(folder)).training_seconds:
+    if is_run(folder) and _has_results(run := Run.open(folder)):
         _check_data(run, data)
         _check_settings(run, settings, grammar)
         return Journal(run)
@@ -39,8 +39,12 @@ def open_journal(
         "device": device or processor_name(),
     }
     stored = settings.model_dump(mode="json")
-    header = Header(stored, settings.cost, settings.limits, data, grammar, environment)
+    header = Header(stored, settings.cost or "energy", settings.limits, data, grammar, environment)
     return Journal.create(folder, header)
+
+
+def _has_results(run: Run) -> bool:
+    return run.training_seconds > 0 or any(candidate.stages for candidate in run.candidates)
 
 
 def _check_data(run: Run, now: DataFacts) -> None:

@@ -31,8 +31,9 @@ class Settings(BaseModel):
     budget: Seconds | None = None
     evaluations: PositiveInt | None = None
     seed: int = Field(default=0, ge=0)
-    strategy: str = "pareto"
-    cost: Cost = "energy"
+    strategy: str = "guided"
+    cost: Cost | None = None
+    target: str | None = None
     metric: Metric = "mean-recall"
 
     max_macs: Count | None = None
@@ -51,6 +52,11 @@ class Settings(BaseModel):
     first_stage_images: Count | None = None
     finalists: PositiveInt = 6
     finishing_share: float = Field(default=0.6, gt=0, lt=1)
+
+    predictor: str = "gp"
+    population: PositiveInt = 20
+    tournament: PositiveInt = 5
+    train_first: int | None = Field(default=None, ge=2)
 
     device: str = "auto"
     workers: int | None = Field(default=None, ge=1, le=1024)
@@ -71,8 +77,6 @@ class Settings(BaseModel):
                 values |= {"budget": None, "evaluations": None}
             for key, value in given.items():
                 _put(values, key.split("."), value)
-        if values.get("budget") is None and values.get("evaluations") is None:
-            values["budget"] = DEFAULT_BUDGET
         try:
             return cls.model_validate(values)
         except ValidationError as error:

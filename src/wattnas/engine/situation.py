@@ -1,12 +1,12 @@
 """All that a strategy may know and ask for when it proposes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
 from wattnas.engine.evaluator import Evaluator
-from wattnas.runs.records import Candidate, Cost
+from wattnas.runs.records import Candidate, Cost, Limits
 from wattnas.spaces.space import Design, Space
 
 _DRAWS = 60
@@ -24,16 +24,24 @@ class Situation:
     running: Sequence[Candidate]
     rng: Random
     cost: Cost
+    limits: Limits
     space: Space
     evaluator: Evaluator
 
     @cached_property
     def scored(self) -> list[Candidate]:
-        """The candidates that have a result, and have not failed since."""
-        return [each for each in self.candidates if each.stages and not each.failure]
+        """The candidates that have a result and have not failed since: if any of them are within
+        the limits, only those.
+        """
+        scored = [each for each in self.candidates if each.stages and not each.failure]
+        if self.limits == Limits():
+            return scored
+        return [
+            each for each in scored if self.limits.usage(each.design, each.energy) <= 1
+        ] or scored
 
     def is_new(self, design: Design) -> bool:
-        return design.architecture not in self._seen
+        return self.space.identity(design) not in self._seen
 
     def admits(self, design: Design) -> bool:
         """Whether `design` is new, within the limits, and small enough for the budget."""
@@ -49,8 +57,12 @@ class Situation:
 
     def sample(self) -> Design | None:
         """An admitted design at random; None when none is left to be found."""
-        design = self.closest_to_admitted()
-        return design if self.admits(design) else None
+        drawn = (self.space.sample(self.rng) for _ in range(_DRAWS))
+        if design := next(filter(self.admits, drawn), None):
+            return design
+        size = self.space.size
+        remaining = self.space.sample_many(size, self.rng) if size else [self.closest_to_admitted()]
+        return next(filter(self.admits, remaining), None)
 
     def mutant(self, parent: Candidate) -> Design | None:
         """An admitted design near `parent`; None if a few tries find none."""
@@ -60,21 +72,17 @@ class Situation:
     def closest_to_admitted(self) -> Design:
         """Under a tight limit, random designs are all too large: then mutate toward smaller."""
         usage = self.evaluator.usage
-        smallest = None
-        for step in range(_DRAWS + _STEPS_DOWNHILL):
-            walk = smallest and step >= _DRAWS and step % 4
+        smallest = self.space.sample(self.rng)
+        for step in range(_STEPS_DOWNHILL):
             design = (
-                self.space.mutate(smallest, self.rng)
-                if smallest and walk
-                else self.space.sample(self.rng)
+                self.space.mutate(smallest, self.rng) if step % 4 else self.space.sample(self.rng)
             )
             if self.admits(design):
                 return design
-            if not smallest or usage(design) <= max(usage(smallest), 1):
+            if usage(design) <= max(usage(smallest), 1):
                 smallest = design
-        assert smallest
         return smallest
 
     @cached_property
-    def _seen(self) -> set[str]:
-        return {each.design.architecture for each in (*self.candidates, *self.running)}
+    def _seen(self) -> set[Hashable]:
+        return {self.space.identity(each.design) for each in (*self.candidates, *self.running)}

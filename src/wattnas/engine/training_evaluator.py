@@ -47,7 +47,7 @@ class TrainingEvaluator:
             reserved = min(reserved, images * statistics.mean(efforts) / self._speed / self.slots)
         return clock.left - reserved
 
-    def usage(self, design: Design) -> float:
+    def usage(self, design: Design, *, timed: bool = True) -> float:
         lab, effort = self._lab, design.effort or 0
         affordable = lab.pacing.affordable_effort(self._speed, lab.clock.length, self.slots)
         limits = lab.journal.header.limits
@@ -56,7 +56,7 @@ class TrainingEvaluator:
             effort / max(affordable, self._modest_effort),
             effort / self._hopeless_effort,
         )
-        if counted > 1 or not (limits.joules or limits.seconds):
+        if counted > 1 or not (timed and (limits.joules or limits.seconds)):
             return counted
         if design.architecture not in self._timed_usage:
             reading = lab.call(partial(Workbench.quote, architecture=design.architecture), 1)

@@ -68,9 +68,25 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """A finished table search beside the whole table, in which its best has `best_rank`.
+
+    `training_seconds` is what the queries stand for, and `speed_up` the time to train all `rows`
+    over that plus the search's own. Both are `estimated` where rows with no time got the mean.
+    """
+
+    rows: int
+    best_rank: int
+    training_seconds: float | None = None
+    speed_up: float | None = None
+    estimated: bool = False
+
+
+@dataclass(frozen=True)
 class Ledger:
     """`augmentation` and `power` are settled once, before the first candidate."""
 
     rounds: tuple[Round, ...] = ()
     augmentation: Augmentation | None = None
     power: PowerModel | None = None
+    verdict: Verdict | None = None

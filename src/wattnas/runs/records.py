@@ -12,12 +12,30 @@ Cost = Literal["energy", "time", "macs", "parameters", "none"]
 
 @dataclass(frozen=True)
 class Stage:
-    """One stretch of training. `images` counts those of the earlier stages too; `seconds` not."""
+    """One stretch of training. `images` counts those of the earlier stages too; `seconds` not.
+
+    `after` is how many candidates the run had just before this result came.
+    """
 
     valid_accuracy: float
     images: int | None = None
     seconds: float | None = None
     losses: tuple[float, ...] = ()
+    after: int = 0
+
+
+@dataclass(frozen=True)
+class TableReading:
+    """What a table says of the cost of inference."""
+
+    joules_per_image: float | None
+    seconds_per_image: float | None
+    watts: float | None
+    source: Literal["table"] = "table"
+    device: Literal[""] = ""
+
+
+Reading = EnergyReading | TableReading
 
 
 @dataclass(frozen=True)
@@ -29,9 +47,9 @@ class Final:
 
     round: int
     stage: Stage
-    energy: EnergyReading
-    test_accuracy: float
-    confusion: tuple[tuple[int, int, int], ...]
+    energy: Reading | None
+    test_accuracy: float | None
+    confusion: tuple[tuple[int, int, int], ...] = ()
 
     def recalls(self) -> dict[int, float]:
         """On the test data, for each class that occurs there."""
@@ -54,7 +72,7 @@ class Candidate:
     parent: int | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     stages: tuple[Stage, ...] = ()
-    energy: EnergyReading | None = None
+    energy: Reading | None = None
     failure: str | None = None
     final: Final | None = None
 
@@ -63,7 +81,7 @@ class Candidate:
         return self.final.stage if self.final else self.stages[-1] if self.stages else None
 
     @property
-    def latest_energy(self) -> EnergyReading | None:
+    def latest_energy(self) -> Reading | None:
         return self.final.energy if self.final else self.energy
 
     def summary(self) -> dict[str, Any]:
@@ -91,7 +109,7 @@ class Candidate:
         }
 
 
-def cost_of(cost: Cost, design: Design, energy: EnergyReading | None) -> float | None:
+def cost_of(cost: Cost, design: Design, energy: Reading | None) -> float | None:
     """The figure that `cost` names, or None where it is unknown. With `none`, all cost the same."""
     figures = {
         "energy": energy.joules_per_image if energy else None,
@@ -112,13 +130,16 @@ class Limits:
     joules: float | None = None
     seconds: float | None = None
 
-    def usage(self, design: Design, energy: EnergyReading | None) -> float:
-        """The largest share of any limit that is taken; above 1, the network breaks it."""
+    def given(self) -> dict[Cost, float]:
         limits: dict[Cost, float | None] = {
             "macs": self.macs,
             "parameters": self.parameters,
             "energy": self.joules,
             "time": self.seconds,
         }
-        shares = [(cost_of(c, design, energy) or 0) / most for c, most in limits.items() if most]
+        return {cost: most for cost, most in limits.items() if most}
+
+    def usage(self, design: Design, energy: Reading | None) -> float:
+        """The largest share of any limit that is taken; above 1, the network breaks it."""
+        shares = ((cost_of(c, design, energy) or 0) / most for c, most in self.given().items())
         return max(shares, default=0.0)

@@ -11,6 +11,7 @@ from wattnas.errors import UserError
 from wattnas.runs.folder import read_run
 from wattnas.runs.front import front_of
 from wattnas.runs.ledger import Header, Ledger
+from wattnas.runs.mutation_yields import mutation_yields
 from wattnas.runs.records import Candidate
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Run:
 
     @property
     def training_seconds(self) -> float:
-        """Summed over workers. In a table search, the time that the queries stand for."""
+        """Summed over workers; in a table search, over the rows that state it."""
         return sum(each.training_seconds for each in self.ledger.rounds)
 
     def summary(self) -> dict[str, Any]:
@@ -77,6 +78,11 @@ class Run:
             "spent": {**asdict(self.spent), "training_seconds": self.training_seconds},
             "data": asdict(header.data),
             "augmentation": self.ledger.augmentation and asdict(self.ledger.augmentation),
+            "table": self.ledger.verdict and asdict(self.ledger.verdict),
+            "mutations": {
+                name: asdict(each)
+                for name, each in mutation_yields(self.candidates, header.cost).items()
+            },
             "settings": header.settings,
             "environment": header.environment,
         }

@@ -56,6 +56,8 @@ class GrammarSpace:
     image_shape: Shape
     classes: int
 
+    size = None
+
     def __post_init__(self) -> None:
         structure = self.structure
         for rule in (
@@ -67,6 +69,12 @@ class GrammarSpace:
 
     def sample(self, rng: Random) -> Design:
         return self.design(Genotype.draw(self.structure, self.grammar, rng))
+
+    def sample_many(self, count: int, rng: Random) -> list[Design]:
+        return [self.sample(rng) for _ in range(count)]
+
+    def identity(self, design: Design) -> str:
+        return design.architecture
 
     def mutate(self, parent: Design, rng: Random) -> Design:
         """One mutation, or now and then several."""

@@ -1,5 +1,6 @@
 """What a search needs of a space, whether a grammar or a table."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from random import Random
 from typing import Protocol
@@ -23,8 +24,18 @@ class Design:
 
 
 class Space(Protocol):
+    @property
+    def size(self) -> int | None:
+        """The number of designs, where they can be listed."""
+
     def sample(self, rng: Random) -> Design:
         """A design drawn at random."""
+
+    def sample_many(self, count: int, rng: Random) -> list[Design]:
+        """Designs drawn at random; asking for `size` gives each one once."""
+
+    def identity(self, design: Design) -> Hashable:
+        """Equal for designs that are the same network."""
 
     def mutate(self, parent: Design, rng: Random) -> Design:
         """A design near `parent`. It may turn out to be the same one."""

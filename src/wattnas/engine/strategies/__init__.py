@@ -1,5 +1,5 @@
 """Who decides what is evaluated next. Importing a strategy registers it."""
 
-from wattnas.engine.strategies import pareto, random_search
+from wattnas.engine.strategies import evolution, guided, pareto, random_search, top_k
 
-__all__ = ["pareto", "random_search"]
+__all__ = ["evolution", "guided", "pareto", "random_search", "top_k"]

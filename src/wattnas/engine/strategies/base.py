@@ -64,6 +64,6 @@ def starter(situation: Situation) -> Proposal | None:
     turn = len(situation.candidates) + len(situation.running)
     if turn >= STARTERS or not (first := situation.sample()):
         return None
-    drawn = (situation.space.sample(situation.rng) for _ in range(_DRAWS_FOR_A_STARTER))
+    drawn = situation.space.sample_many(_DRAWS_FOR_A_STARTER, situation.rng)
     designs = sorted([first, *filter(situation.admits, drawn)], key=lambda each: each.effort or 0)
     return Proposal(designs[int((turn + 0.5) / STARTERS * len(designs))])

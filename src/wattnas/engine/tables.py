@@ -1,0 +1,161 @@
+"""Searching a table: the same loop and strategies, with results looked up instead of trained."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import pandas as pd
+
+from wattnas.energy.meter import Meter
+from wattnas.engine.clock import Clock, Progress
+from wattnas.engine.evaluator import Evaluation
+from wattnas.engine.exploration import Exploration
+from wattnas.engine.opening import open_journal
+from wattnas.engine.settings import Settings
+from wattnas.engine.strategies.base import make_strategy
+from wattnas.errors import UserError
+from wattnas.runs.journal import Journal, exclusive
+from wattnas.runs.ledger import DataFacts, Verdict
+from wattnas.runs.records import Candidate, Cost, Final, Stage, TableReading
+from wattnas.spaces.space import Design
+from wattnas.spaces.table import Table, is_cost
+from wattnas.spaces.table_space import TableSpace, row_of
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_EVALUATIONS = 150
+
+_COLUMNS: dict[Cost, str] = {
+    "energy": "joules_per_image",
+    "time": "seconds_per_image",
+    "macs": "macs",
+    "parameters": "parameters",
+}
+_RESULTS = (*_COLUMNS.values(), "watts", "train_seconds", "test_accuracy")
+
+
+def search_table(
+    table: Table,
+    folder: Path,
+    settings: Settings,
+    started: float,
+    on_progress: Callable[[Progress], None],
+) -> None:
+    """Start, resume or extend the search in `folder`."""
+    settings = _fitted(settings, table)
+    strategy = make_strategy(settings)
+    tracker = Meter("cpu", settings.power).track()
+    wanted = {settings.cost, *settings.limits.given()}
+    needed = tuple(column for cost, column in _COLUMNS.items() if cost in wanted)
+    space, results, fingerprint = _searchable(table, settings.target or "valid_accuracy", needed)
+    logger.info(f"Searching {len(results):,} of the {len(table):,} rows of {table.path}.")
+    with exclusive(folder):
+        journal = open_journal(folder, settings, DataFacts(str(table.path), fingerprint), None)
+        clock = Clock(journal, tracker, started, on_progress)
+        for _ in clock.rounds(settings):
+            with clock.charging():
+                Exploration(journal, clock, strategy, space, _LookUp(results, clock)).run()
+                _finish(journal, clock, results)
+
+
+def _fitted(settings: Settings, table: Table) -> Settings:
+    """With the defaults for this table filled in."""
+    for name in ("grammar", "structure", "size", "augmentation"):
+        if getattr(settings, name):
+            raise UserError(
+                f"{table.path} is a table of results, so the setting {name} has no use."
+            )
+    cost = settings.cost or ("energy" if _COLUMNS["energy"] in table.frame else "none")
+    if not settings.cost and cost == "none":
+        logger.info("%s has no joules_per_image, so only accuracy counts.", table.path)
+    evaluations = settings.evaluations or (None if settings.budget else DEFAULT_EVALUATIONS)
+    return settings.model_copy(update={"cost": cost, "evaluations": evaluations})
+
+
+@lru_cache(maxsize=1)  # The runs of an experiment share all this.
+def _searchable(
+    table: Table, target: str, costs: tuple[str, ...]
+) -> tuple[TableSpace, pd.DataFrame, str]:
+    """The rows that have a target and all `costs`: as a space, their results, and a hash."""
+    table = table.having(target, *costs)
+    accuracy = table.column(target)
+    if is_cost(target) or not accuracy.between(0, 1).all():
+        raise UserError(
+            f"{table.path}: {target} is not an accuracy from 0 to 1. Choose another --target."
+        )
+    for name in costs:
+        if (faulty := table.column(name) <= 0).any():
+            raise UserError(f"{table.path}:{faulty.idxmax()}: {name} has to be above zero.")
+    columns = {name: table.column(name) for name in _RESULTS if name in table.frame}
+    results = pd.DataFrame({"target": accuracy, **columns}).reindex(columns=["target", *_RESULTS])
+    digest = hashlib.sha256(results.to_numpy(float).tobytes())
+    digest.update("\n".join(table.architectures).encode())
+    return TableSpace(table.architectures), results, digest.hexdigest()
+
+
+class _LookUp:
+    """A query reveals one row, less its test accuracy. Nothing is known before it is paid for."""
+
+    slots = levels = 1
+
+    def __init__(self, results: pd.DataFrame, clock: Clock) -> None:
+        self._results, self._clock = results, clock
+
+    def seconds_left(self) -> float:
+        return self._clock.left
+
+    def usage(self, design: Design, *, timed: bool = True) -> float:
+        return 0.0
+
+    def has_time_for(self, candidate: Candidate) -> bool:
+        return False
+
+    def plan(self, candidate: Candidate, seed: int) -> Callable[[], Evaluation]:
+        row = _row(self._results, candidate)
+        macs, parameters = (int(row[key]) if key in row else None for key in ("macs", "parameters"))
+        reading = TableReading(
+            row.get("joules_per_image"), row.get("seconds_per_image"), row.get("watts")
+        )
+        looked_up = replace(
+            candidate,
+            design=replace(candidate.design, macs=macs, parameters=parameters),
+            stages=(Stage(row["target"], seconds=row.get("train_seconds")),),
+            energy=None if reading == TableReading(None, None, None) else reading,
+        )
+        return lambda: (looked_up, None)
+
+
+def _row(results: pd.DataFrame, candidate: Candidate) -> dict[str, float]:
+    row = results.iloc[row_of(candidate.design)]
+    return {str(name): float(value) for name, value in row.items() if not math.isnan(value)}
+
+
+def _finish(journal: Journal, clock: Clock, results: pd.DataFrame) -> None:
+    """The front's test accuracies, and how the search compares with training every row."""
+    run = journal.snapshot()
+    finalists = [
+        replace(
+            each,
+            final=Final(
+                clock.round.number,
+                each.stages[0],
+                each.energy,
+                _row(results, each).get("test_accuracy"),
+            ),
+        )
+        for each in run.front
+    ]
+    best = max(each.stages[0].valid_accuracy for each in run.front or run.candidates)
+    verdict = Verdict(len(results), best_rank=int((results["target"] > best).sum()) + 1)
+    if results["train_seconds"].notna().any():
+        seconds = results["train_seconds"].fillna(results["train_seconds"].mean())
+        queried = float(seconds.iloc[[row_of(each.design) for each in run.candidates]].sum())
+        speed_up = float(seconds.sum()) / (queried + run.spent.seconds)
+        estimated = bool(results["train_seconds"].isna().any())
+        verdict = replace(verdict, training_seconds=queried, speed_up=speed_up, estimated=estimated)
+    journal.ledger = replace(journal.ledger, verdict=verdict)
+    journal.commit(*finalists)
