@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from wattnas.api.results import Pick as Pick
     from wattnas.api.results import Run as Run
     from wattnas.api.results import open as open
+    from wattnas.api.scoring import score as score
     from wattnas.api.searching import experiment as experiment
     from wattnas.api.searching import search as search
     from wattnas.api.searching import train as train
@@ -28,6 +29,7 @@ _HOMES = {
     "open": "api.results",
     "open_table": "api.tables",
     "predict": "inference.predict",
+    "score": "api.scoring",
     "search": "api.searching",
     "train": "api.searching",
 }

@@ -1,5 +1,6 @@
 """A run and its models, as a user holds them."""
 
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +17,11 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
     from torch import nn
 
+    from wattnas.api.quantising import Quantisation
     from wattnas.architecture.network import Architecture
     from wattnas.inference.card import ModelCard
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,17 +40,28 @@ class Pick:
         keys = ("id", "valid_accuracy", "test_accuracy", "joules_per_image", "energy_source")
         return f"Pick({', '.join(f'{key}={getattr(self, key)!r}' for key in keys)})"
 
-    def export(self, path: str | os.PathLike[str]) -> Path:
-        """Write an ONNX file from uint8 images [N, H, W, C] to probabilities [N, classes]."""
-        path, model = Path(path).expanduser(), self.onnx()
-        if path.suffix.lower() != ".onnx":
-            raise UserError(f"{path} is not the name of an ONNX file. End it with .onnx.")
-        try:
-            with write_atomically(path) as stream:
-                stream.write(model)
-        except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
-        return path
+    def export(self, path: str | os.PathLike[str], *, int8: bool = False, data: Any = None) -> Path:
+        """Write an ONNX file from uint8 images [N, H, W, C] to probabilities [N, classes].
+
+        With `int8` it is the model of `quantised(data)`, whose figures and drawbacks are logged.
+        """
+        path = onnx_path(path)
+        if not int8:
+            return write_model(self.onnx(), path)
+        result = self.quantised(data)
+        logger.info("float32: %s\nint8: %s", result.float32, result.int8)
+        for drawback in result.drawbacks:
+            logger.warning(drawback)
+        return write_model(result.int8.onnx, path)
+
+    def quantised(self, data: Any = None) -> "Quantisation":
+        """The model in int8, calibrated on training data, and measured beside the float model.
+
+        `data` is the run's data, needed only if it has moved or was in memory.
+        """
+        from wattnas.api.quantising import quantise_and_compare
+
+        return quantise_and_compare(self.onnx(), self.source, data, tested=bool(self.record.final))
 
     def onnx(self) -> bytes:
         """What `export` writes. For a finalist, it is the very file that was tested."""
@@ -162,3 +177,19 @@ class Run:
 def open(folder: str | os.PathLike[str]) -> Run:
     """Read a run, finished or not. This never changes it."""
     return Run(runs.Run.open(Path(folder).expanduser()))
+
+
+def onnx_path(name: str | os.PathLike[str]) -> Path:
+    path = Path(name).expanduser()
+    if path.suffix.lower() != ".onnx":
+        raise UserError(f"{path} is not the name of an ONNX file. End it with .onnx.")
+    return path
+
+
+def write_model(model: bytes, path: Path) -> Path:
+    try:
+        with write_atomically(path) as stream:
+            stream.write(model)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    return path

@@ -11,6 +11,7 @@ from wattnas.cli.importing import import_
 from wattnas.cli.predict import predict
 from wattnas.cli.progress import show_messages
 from wattnas.cli.results import export, measure, show
+from wattnas.cli.score import score
 from wattnas.cli.search import search, train
 from wattnas.errors import UserError
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (search, train, show, export, predict, measure, doctor):
+for command in (search, train, show, export, predict, measure, score, doctor):
     app.command()(command)
 app.add_typer(predictor.app, name="predictor")
 app.command("import")(import_)

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ import wattnas
 from wattnas.cli import display
 from wattnas.cli.options import AsJson, Plugins, RunFolder
 from wattnas.errors import UserError
+
+if TYPE_CHECKING:
+    from wattnas.api.quantising import Quantisation
 
 
 def show(run: RunFolder, as_json: AsJson = False) -> None:
@@ -29,24 +32,56 @@ def export(
     min_accuracy: Annotated[
         float | None, typer.Option(help="The cheapest with this validation accuracy, as in 0.91.")
     ] = None,
+    int8: Annotated[
+        bool, typer.Option("--int8", help="Quantise it, and measure it beside the float model.")
+    ] = False,
+    data: Annotated[
+        str | None, typer.Option(help="For --int8: the run's images, if they have moved.")
+    ] = None,
     plugins: Plugins = None,
 ) -> None:
     """Write a model of a run as an ONNX file: by default, the best on validation data."""
     from wattnas.api.plugins import load_plugins
+    from wattnas.api.results import onnx_path, write_model
 
     if number is not None and min_accuracy is not None:
         raise UserError("Choose a model with either --id or --min-accuracy.")
+    if data is not None and not int8:
+        raise UserError("--data serves only to calibrate --int8. Add --int8, or leave it out.")
+    file = onnx_path(file)
     load_plugins(plugins or ())
     opened = wattnas.open(run)
     if number is not None:
         pick = opened[number]
     else:
         pick = opened.best() if min_accuracy is None else opened.cheapest(min_accuracy)
-    pick.export(file)
-    typer.echo(display.candidates_table([pick.record]))
+    if int8:
+        result = pick.quantised(data)
+        write_model(result.int8.onnx, file)
+        typer.echo(_side_by_side(pick.id, result))
+    else:
+        pick.export(file)
+        typer.echo(display.candidates_table([pick.record]))
     if not pick.finalist:
         typer.echo("This is no finalist: it has had only a short training, and no test.")
     typer.echo(f"\nWrote {file}. Next: wattnas predict {shlex.quote(str(file))} IMAGE")
+
+
+def _side_by_side(number: int, result: "Quantisation") -> str:
+    header = [f"id {number}", "validation", "test", "energy/image", "time/image", "file"]
+    lines = [
+        [
+            name,
+            display.percent(version.valid_accuracy),
+            display.percent(version.test_accuracy),
+            display.energy(version.energy.joules_per_image, version.energy.source),
+            display.quantity(version.energy.seconds_per_image, "s"),
+            display.quantity(len(version.onnx), "B"),
+        ]
+        for name, version in (("float32", result.float32), ("int8", result.int8))
+    ]
+    notes = [display.conditions(result.int8.energy), *result.drawbacks]
+    return "\n".join([display.table(header, lines), "", *notes])
 
 
 def measure(
