@@ -1,5 +1,7 @@
+import json
 import math
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -117,3 +119,32 @@ def test_a_row_that_cannot_be_built_is_named(table, architecture, message):
 def test_an_unknown_score_gets_a_suggestion(table):
     with pytest.raises(UserError, match="Did you mean synflow"):
         wattnas.score("digits", table, by="synflo")
+
+
+@pytest.fixture
+def scored(tmp_path, monkeypatch):
+    """A table in which only the column `hint` says anything about the accuracy."""
+    hints = np.random.default_rng(0).permutation(30)
+    texts = [convolutions(width) for width in range(1, 31)]
+    frame = pd.DataFrame({"architecture": texts, "hint": hints, "valid_accuracy": hints / 30})
+    monkeypatch.chdir(tmp_path)
+    frame.to_csv("scored.csv", index=False)
+    return frame
+
+
+def test_a_column_serves_as_a_feature_and_rank_then_needs_it(scored):
+    command("predictor", "fit", "scored.csv", "--feature", "hint", "--out", "model")
+    scored.assign(hint=29 - scored.hint).to_csv("new.csv", index=False)
+    command("predictor", "rank", "model", "new.csv", "--out", "ranked.csv", "--interval")
+    assert pd.read_csv("ranked.csv").architecture[0] == scored.architecture[scored.hint.idxmin()]
+    for faulty in scored.drop(columns="hint"), scored.replace({"hint": {7: None}}):
+        faulty.to_csv("new.csv", index=False)
+        with pytest.raises(UserError, match="hint"):
+            command("predictor", "rank", "model", "new.csv", "--out", "ranked.csv")
+
+
+def test_compare_uses_features_but_never_the_target_as_one(scored):
+    arguments = "predictor", "compare", "scored.csv", "--model", "linear", "--json", "--feature"
+    assert json.loads(command(*arguments, "hint"))["models"][0]["kendall_tau"]["mean"] > 0.9
+    with pytest.raises(UserError, match="cannot be a --feature"):
+        command(*arguments, "valid_accuracy")

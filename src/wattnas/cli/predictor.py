@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from wattnas.errors import UserError
+
+if TYPE_CHECKING:
+    from wattnas.predictors.batch import Array
+    from wattnas.spaces.table import Table
 
 app = typer.Typer(
     no_args_is_help=True, help="Predict accuracy, time or energy from a table of architectures."
@@ -27,6 +31,10 @@ Source = Annotated[
 ]
 Target = Annotated[str, typer.Option(help="The column to learn.")]
 Model = Annotated[str, typer.Option(help=_MODEL_HELP)]
+Features = Annotated[
+    list[str] | None,
+    typer.Option("--feature", metavar="COLUMN", help="Learn from this column too. Repeatable."),
+]
 TrainSize = Annotated[
     int | None, typer.Option(min=_MIN_ROWS, help="Learn from only this many random rows.")
 ]
@@ -46,6 +54,7 @@ def fit(
     out: Annotated[Path, typer.Option(help="The file to save the predictor in.")],
     target: Target = "valid_accuracy",
     model: Model = "gp",
+    features: Features = None,
     train_size: TrainSize = None,
     seed: Seed = 0,
     plugins: Plugins = None,
@@ -58,8 +67,8 @@ def fit(
     _load_plugins(plugins or ())
     predictor = make_predictor(model, seed=seed)
     table = open_table(source).having(target, at_least=_MIN_ROWS).sample(train_size, seed)
-    predictor.fit(table.architectures, table.column(target))
-    SavedPredictor(predictor, target).save(out)
+    predictor.fit(table.architectures, table.column(target), _extras(table, features, target))
+    SavedPredictor(predictor, target, tuple(features or ())).save(out)
     typer.echo(f"Fitted {model} to {target} of {len(table):,} rows, and saved it as {out}")
 
 
@@ -86,12 +95,13 @@ def rank(
 
     _spare(source, out)
     _load_plugins(plugins or ())
-    saved, architectures = SavedPredictor.load(file), open_table(source).architectures
+    saved, table = SavedPredictor.load(file), open_table(source)
+    architectures, extras = table.architectures, _extras(table, saved.features)
     predictor, target = saved.predictor, saved.target or "the target"
     if not interval:
-        columns = {"prediction": predictor.predict(architectures)}
+        columns = {"prediction": predictor.predict(architectures, extras)}
     elif isinstance(predictor, GaussianProcess):
-        forecast = predictor.forecast(architectures)
+        forecast = predictor.forecast(architectures, extras)
         low, high = forecast.interval()
         columns = {"prediction": forecast.median, "low": low, "high": high}
     else:
@@ -116,6 +126,7 @@ def compare(
     models: Annotated[
         list[str] | None, typer.Option("--model", help=f"Repeat for each. {_MODEL_HELP}")
     ] = None,
+    features: Features = None,
     thesis: Annotated[
         bool, typer.Option("--thesis", help="Add the nine predictors of Smida's thesis.")
     ] = False,
@@ -142,10 +153,12 @@ def compare(
     labelled = len(table.having(target, at_least=_MIN_ROWS))
     train_size = train_size or min(_THESIS_TRAIN_SIZE, labelled - max(labelled // 5, 2))
     rows = table.architectures, table.column(target), table.column(truth)
+    extras = _extras(table, features, target, truth)
     with _progress("Comparing", len(contenders) * splits) as advance, _about(source):
         result = predictors.compare(
             contenders,
             *rows,
+            extras=extras,
             train_size=train_size,
             test_size=test_size,
             splits=splits,
@@ -246,6 +259,22 @@ def _load_plugins(modules: Iterable[str]) -> None:
             import_module(name)
         except ImportError as error:
             raise UserError(f"Cannot load the plugin {module}: {error}.") from error
+
+
+def _extras(table: "Table", features: Sequence[str] | None, *targets: str) -> "Array | None":
+    """The `features` columns, [row, feature]."""
+    import numpy as np
+
+    columns = [table.column(name) for name in features or ()]
+    for column in columns:
+        if any(column.name == table.column(target).name for target in targets):
+            raise UserError(f"{column.name} is to be predicted, so it cannot be a --feature.")
+        if (gaps := column.isna()).any():
+            raise UserError(
+                f"{table.path}:{gaps.idxmax()}: the feature {column.name} has no value. "
+                "Fill it in, or remove the row."
+            )
+    return np.column_stack(columns) if columns else None
 
 
 def _spare(source: str, out: Path | None) -> None:

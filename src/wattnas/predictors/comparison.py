@@ -54,6 +54,7 @@ def compare(
     targets: ArrayLike,
     truth: ArrayLike | None = None,
     *,
+    extras: ArrayLike | None = None,
     train_size: int,
     test_size: int | None = None,
     splits: int = 5,
@@ -66,15 +67,16 @@ def compare(
     """
     texts, labels = np.asarray(architectures, object), np.asarray(targets, float)
     true = labels if truth is None else np.asarray(truth, float)
+    known = np.empty((len(texts), 0)) if extras is None else np.asarray(extras, float)
     records, first = [], {}
     drawn = draw_splits(texts, labels, true, train_size, test_size, seed)
     for split, (train, test) in zip(range(splits), drawn, strict=False):
         for name, template in predictors.items():
             predictor = clone(template).set_params(seed=template.seed + split)
             started = time.perf_counter()
-            predictor.fit(texts[train], labels[train])
+            predictor.fit(texts[train], labels[train], known[train])
             fitted = time.perf_counter()
-            predicted = predictor.predict(texts[test])
+            predicted = predictor.predict(texts[test], known[test])
             times = {"fit_seconds": fitted - started, "query_seconds": time.perf_counter() - fitted}
             scores = asdict(Scores.of(predicted, true[test]))
             records.append({"model": name, "split": split, "test_rows": len(test)} | scores | times)

@@ -24,6 +24,8 @@ class SavedPredictor:
     predictor: Predictor
     target: str | None = None
     """The name of the column that it predicts, which says whether more is better."""
+    features: tuple[str, ...] = ()
+    """The names of the columns that it takes as `extras`, in order."""
 
     def save(self, path: Path) -> None:
         predictor, examples = self.predictor, self.predictor.examples
@@ -32,6 +34,7 @@ class SavedPredictor:
             "model": predictor.name,
             "settings": {field.name: getattr(predictor, field.name) for field in fields(predictor)},
             "target": self.target,
+            "features": self.features,
         }
         arrays = {
             "architectures": np.frombuffer(json.dumps(examples.architectures).encode(), np.uint8),
@@ -59,7 +62,8 @@ class SavedPredictor:
                     f"{path} has format {header['version']}, and this wattnas reads format "
                     f"{FORMAT_VERSION}. Fit the predictor again."
                 )
-            return cls(_restored(header, arrays), header["target"])
+            features = tuple(map(str, header.get("features", ())))
+            return cls(_restored(header, arrays), header["target"], features)
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
         except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:

@@ -49,7 +49,7 @@ def quantise(model: bytes, training_images: Pixels) -> bytes:
             activation_type=QuantType.QUInt8,
             weight_type=QuantType.QInt8,
             per_channel=True,
-            # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights overflow.
+            # Without VNNI, x86 adds pairs of products in 16 bits, where 7-bit weights fit.
             reduce_range=True,
             # Logits in 256 steps would tie.
             extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},
