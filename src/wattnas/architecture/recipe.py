@@ -16,7 +16,7 @@ class Muon(Options):
     """The default: orthogonalised momentum for hidden kernels, and AdamW for the rest."""
 
     learning: Literal["muon"] = "muon"
-    lr: PositiveFloat = 0.05
+    lr: PositiveFloat = 0.04
     batch_size: PositiveInt = 128
 
 

@@ -99,10 +99,12 @@ class Exploration:
             stage = replace(stage, after=len(self._journal.candidates))
             candidate = replace(candidate, stages=(*earlier, stage))
             self._clock.add_training(stage.seconds or 0.0)
-        self._journal.write({stage_weights(candidate): weights} if weights else {})
-        self._journal.commit(candidate)
         if weights:
+            self._journal.write({stage_weights(candidate): weights})
+            self._journal.commit(candidate)
             self._forget_weights()
+        else:
+            self._journal.put(candidate)  # A look-up is quicker than a write to disk.
 
         self._failures_in_a_row = self._failures_in_a_row + 1 if candidate.failure else 0
         if candidate.failure:

@@ -1,11 +1,11 @@
 """What the records so far suggest about designs that have not been evaluated."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from wattnas.engine.additive_cost import AdditiveCost
 from wattnas.engine.objective import Points, level_gains, log_cost, log_error
 from wattnas.predictors import GaussianProcess, Predictor
 from wattnas.runs.records import Candidate, Cost, Limits, cost_of
@@ -15,7 +15,6 @@ _DRAWS = 21
 _SHARES = (np.arange(_DRAWS)[:, None] + 0.5) / _DRAWS
 # Steps of 8 through 21 form a Fibonacci lattice: few pairs that cover the square evenly.
 _PAIRING = np.arange(_DRAWS) * 8 % _DRAWS
-_WORD = re.compile(r"[^\W\d][\w-]*")
 
 
 @dataclass(frozen=True)
@@ -61,46 +60,45 @@ class Surrogate:
             _texts(designs), -np.array(errors), np.c_[_sizes(designs), levels]
         )
 
-        designs = tuple(each.design for each in scored)
-        self._words = sorted({word for text in _texts(designs) for word in _WORD.findall(text)})
-        self._cost, self._new_predictor, self._scored = cost, new_predictor, scored
-        self._costs: Predictor | None = None
-        self._usage = None
-        if limits != Limits():
-            self._usage = self._fit([limits.usage(each.design, each.energy) for each in scored])
+        self._cost, self._costs, self._usage = cost, None, None
+        paid_for = [each.design for each in scored]
+        if cost in ("energy", "time") or (cost != "none" and not paid_for[0].effort):
+            costs = np.exp([log_cost(each, cost) for each in scored])
+            self._costs = _CostModel(paid_for, costs, new_predictor())
+        if limits.given():
+            usages = np.array([limits.usage(each.design, each.energy) for each in scored])
+            self._usage = _CostModel(paid_for, usages, new_predictor())
 
     def outlook(self, designs: Sequence[Design]) -> Outlook:
-        texts, hints = _texts(designs), self._cost_hints(designs)
         extras = np.c_[_sizes(designs), np.full(len(designs), self._top_level)]
-        errors = -_quantiles(self._merit, texts, extras)
-        counted = [cost_of(self._cost, design, None) for design in designs]
-        if None in counted:
-            if self._costs is None:
-                self._costs = self._fit(np.exp([log_cost(c, self._cost) for c in self._scored]))
-            costs = np.log(_quantiles(self._costs, texts, hints).clip(min=1e-30))
+        errors = -_quantiles(self._merit, designs, extras)
+        if self._costs:
+            costs = np.log(self._costs.quantiles(designs))
         else:
-            costs = np.broadcast_to(np.log(np.array(counted, float)), errors.shape)
+            counted = np.array([cost_of(self._cost, design, None) for design in designs], float)
+            costs = np.broadcast_to(np.log(counted), errors.shape)
         chances = np.ones(len(designs))
         if self._usage:
-            chances = (_quantiles(self._usage, texts, hints) <= 1).mean(0).clip(min=1e-3)
+            chances = (self._usage.quantiles(designs) <= 1).mean(0).clip(min=1e-3)
         medians = np.stack([errors[_DRAWS // 2], costs[_DRAWS // 2]], axis=-1)
         return Outlook(np.stack([errors, costs[_PAIRING]], axis=-1), medians, chances)
 
-    def _fit(self, costs: Sequence[float] | Points) -> Predictor:
-        designs = [each.design for each in self._scored]
-        predictor = self._new_predictor()
+
+class _CostModel:
+    """The sum over the parts, times a predicted correction from which outliers are kept out."""
+
+    def __init__(self, designs: Sequence[Design], costs: Points, predictor: Predictor) -> None:
+        self._sum = AdditiveCost(designs, costs)
+        misses = np.log(costs / self._sum(designs))
+        usual = 4 * np.median(np.abs(misses))
         if isinstance(predictor, GaussianProcess):
             predictor.warp = "levels"
-        return predictor.fit(_texts(designs), costs, self._cost_hints(designs))
+        corrections = np.exp(misses.clip(-usual, usual))
+        self._correction = predictor.fit(_texts(designs), corrections, _sizes(designs))
 
-    def _cost_hints(self, designs: Sequence[Design]) -> Points:
-        """Sizes where they are known. Else the operations as spelled: a branch that leads nowhere
-        is no part of the graph, yet a runtime may compute it.
-        """
-        if designs[0].effort:
-            return _sizes(designs)
-        spelled = map(_WORD.findall, _texts(designs))
-        return np.array([[words.count(word) for word in self._words] for words in spelled], float)
+    def quantiles(self, designs: Sequence[Design]) -> Points:
+        corrections = _quantiles(self._correction, designs, _sizes(designs))
+        return self._sum(designs) * corrections.clip(min=1e-3)
 
 
 def _texts(designs: Sequence[Design]) -> list[str]:
@@ -115,8 +113,8 @@ def _sizes(designs: Sequence[Design]) -> Points:
     return sizes
 
 
-def _quantiles(predictor: Predictor, texts: list[str], extras: Points) -> Points:
+def _quantiles(predictor: Predictor, designs: Sequence[Design], extras: Points) -> Points:
     """[draw, design], rising. A predictor without an uncertainty gives the same in each draw."""
     if isinstance(predictor, GaussianProcess):
-        return predictor.forecast(texts, extras).quantile(_SHARES).astype(float)
-    return np.tile(predictor.predict(texts, extras).astype(float), (_DRAWS, 1))
+        return predictor.forecast(_texts(designs), extras).quantile(_SHARES).astype(float)
+    return np.tile(predictor.predict(_texts(designs), extras).astype(float), (_DRAWS, 1))

@@ -56,6 +56,7 @@ class Journal:
     def __init__(self, run: Run) -> None:
         self.folder, self.header, self.ledger = run.folder, run.header, run.ledger
         self.candidates = list(run.candidates)
+        self._unsaved: dict[int, Candidate] = {}
 
     @classmethod
     def create(cls, folder: Path, header: Header) -> "Journal":
@@ -83,15 +84,21 @@ class Journal:
             with write_atomically(self.folder / name) as stream:
                 stream.write(content)
 
+    def put(self, *candidates: Candidate) -> None:
+        """Add or replace `candidates`, to be saved by the next `commit`."""
+        for candidate in candidates:
+            self.candidates[candidate.id : candidate.id + 1] = [candidate]
+            self._unsaved[candidate.id] = candidate
+
     def commit(self, *candidates: Candidate) -> None:
-        """Save the ledger, and add or replace `candidates`."""
+        """Put `candidates`, and save everything."""
+        self.put(*candidates)
         with files.transaction(self.folder / files.DATABASE) as database:
             ledger = files.LEDGER.dump_json(self.ledger).decode()
             database.execute("UPDATE run SET ledger = ?", (ledger,))
-            rows = [(each.id, files.CANDIDATE.dump_json(each).decode()) for each in candidates]
+            rows = [(each.id, files.CANDIDATE.dump_json(each).decode()) for each in self._unsaved.values()]
             database.executemany("INSERT OR REPLACE INTO candidates VALUES (?, ?)", rows)
-        for candidate in candidates:
-            self.candidates[candidate.id : candidate.id + 1] = [candidate]
+        self._unsaved.clear()
 
     def read(self, name: str) -> bytes | None:
         return files.read_file(self.folder, name)

@@ -18,8 +18,10 @@ _DENSER_EPSILON = 1e-7
 class Optimiser:
     """Updates `network` as `recipe` says. `dtype` is the fastest for matrix products."""
 
-    def __init__(self, network: Network, recipe: Recipe, dtype: torch.dtype) -> None:
-        self._parts = _optimisers(network, recipe, dtype)
+    def __init__(
+        self, network: Network, recipe: Recipe, dtype: torch.dtype, epoch_steps: float
+    ) -> None:
+        self._parts = _optimisers(network, recipe, dtype, epoch_steps)
         self._decay = recipe.decay if isinstance(recipe, DenserRecipe) else 0.0
         self._rates = [(group, group["lr"]) for part in self._parts for group in part.param_groups]
         self._parameters = list(network.parameters())
@@ -41,9 +43,11 @@ class Muon:
     """
 
     momentum = 0.8
-    weight_decay = 0.03
 
-    def __init__(self, kernels: Sequence[Tensor], lr: float, dtype: torch.dtype) -> None:
+    def __init__(
+        self, kernels: Sequence[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        self._weight_decay = weight_decay
         self.param_groups = [{"lr": lr}]
         self._velocities = {kernel: torch.zeros_like(_matrix(kernel)) for kernel in kernels}
         self._dtype = dtype
@@ -58,7 +62,7 @@ class Muon:
             # Below this size, starting a bf16 product takes longer than a whole float32 one.
             update = _orthogonal(direction.to(self._dtype) if kernel.numel() > 2**14 else direction)
             gain = math.sqrt(max(len(update) / update.shape[1], 1))
-            _matrix(kernel).mul_(1 - rate * self.weight_decay).sub_(update, alpha=rate * gain)
+            _matrix(kernel).mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate * gain)
 
 
 def _matrix(kernel: Tensor) -> Tensor:
@@ -78,7 +82,9 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def _optimisers(network: Network, recipe: Recipe, dtype: torch.dtype) -> list[Any]:
+def _optimisers(
+    network: Network, recipe: Recipe, dtype: torch.dtype, epoch_steps: float
+) -> list[Any]:
     kernels = [weights for weights in network.parameters() if weights.ndim > 1]
     vectors = [weights for weights in network.parameters() if weights.ndim == 1]
 
@@ -89,10 +95,15 @@ def _optimisers(network: Network, recipe: Recipe, dtype: torch.dtype) -> list[An
         case recipes.Muon(lr=lr):
             *hidden, head = kernels
             rest = [
-                {"params": [head], "lr": 5 * lr / math.sqrt(head.shape[1]), "weight_decay": 0.05},
-                {"params": vectors, "lr": lr / 5, "weight_decay": 0},
+                {"params": [head], "lr": 6 * lr / math.sqrt(head.shape[1]), "weight_decay": 0.05},
+                {"params": vectors, "lr": lr / 4, "weight_decay": 0},
             ]
-            return [Muon(hidden, lr, dtype), optim.AdamW(rest, betas=(0.9, 0.99), fused=True)]
+            # Weights fade over about two epochs, which holds little data to a stronger decay.
+            decay = min(1 / (2 * epoch_steps), 0.01) / lr
+            return [
+                Muon(hidden, lr, decay, dtype),
+                optim.AdamW(rest, betas=(0.9, 0.99), fused=True),
+            ]
         case recipes.AdamW(lr=lr):
             return [optim.AdamW(groups(recipe.weight_decay), lr, betas=(0.9, 0.99), fused=True)]
         case recipes.GradientDescent(lr=lr, momentum=momentum):

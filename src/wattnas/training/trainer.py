@@ -17,7 +17,7 @@ from wattnas.training.optimisers import Optimiser
 
 _WARM_UP = 0.05
 _WARM_UP_STEPS = 8  # after any pause, since the optimiser starts afresh
-_LABEL_SMOOTHING = 0.1
+_LABEL_SMOOTHING = 0.05
 _STEPS_BETWEEN_CHECKS = 16  # looking at the loss makes a GPU wait
 
 
@@ -61,7 +61,7 @@ def train(
     """Train `network` in place, for one step at least. Raises `DivergedError`."""
     start = time.perf_counter()
     batch_size = min(recipe.batch_size, len(data))
-    optimiser = Optimiser(network, recipe, dtype)
+    optimiser = Optimiser(network, recipe, dtype, epoch_steps=len(data) / batch_size)
     stopping = _Stopping(network, recipe, len(data), validation_loss)
     smoothing = 0.0 if isinstance(recipe, DenserRecipe) else _LABEL_SMOOTHING
     losses: list[float] = []
