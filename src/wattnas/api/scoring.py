@@ -21,7 +21,7 @@ def score(
     data: Any,
     table: str | PathLike[str],
     *,
-    by: str = "naswot",
+    by: str = "synflow",
     size: int | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:

@@ -22,7 +22,7 @@ def score(
     out: Annotated[Path, typer.Option(help="The CSV (or .parquet) file to write.")],
     by: Annotated[
         str, typer.Option(help="Rank by naswot, synflow, zico, macs or parameters.")
-    ] = "naswot",
+    ] = "synflow",
     size: Annotated[int | None, typer.Option(help="The images' longer side, in pixels.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
     plugins: Plugins = None,
