@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -5,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import wattnas
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -45,3 +48,29 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Settings for a search that is over in seconds, and repeats."""
+    return {
+        "workers": 1,
+        "cost": "macs",
+        "device": "cpu",
+        "finalists": 3,
+        "first_stage_images": 512,
+        "augmentation": {"shift": 0},
+    }
+
+
+@pytest.fixture(scope="session")
+def quick_options(quick):
+    """The same, for the command line."""
+    return [f"--set={key}={json.dumps(value)}" for key, value in quick.items()]
+
+
+@pytest.fixture(scope="session")
+def digits_run(tmp_path_factory, quick):
+    """A finished search of `digits` for energy. Tests that change it work on a copy."""
+    settings = quick | {"cost": "energy", "first_stage_images": 2048}
+    return wattnas.search("digits", out=tmp_path_factory.mktemp("run"), evaluations=16, **settings)

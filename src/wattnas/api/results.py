@@ -65,11 +65,12 @@ class Pick:
 
     def onnx(self) -> bytes:
         """What `export` writes. For a finalist, it is the very file that was tested."""
+        card = self._card()
         if final := self.record.final:
             return self._read(files.finalist_file(self.record.id, final.round, "onnx"))
         from wattnas.training.onnx_out import to_onnx
 
-        return to_onnx(self._architecture(), self._weights(), self._card())
+        return to_onnx(self._architecture(), self._weights(), card)
 
     def module(self) -> "nn.Module":
         """The network in evaluation mode, from images [N, H, W, C] of 0 to 255 to logits."""

@@ -12,6 +12,7 @@ from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
 from wattnas.data.images import ImageData
 from wattnas.data.load import load_images
+from wattnas.data.named import NAMES
 from wattnas.engine import finishing
 from wattnas.engine.clock import Clock, Progress
 from wattnas.engine.exploration import Exploration
@@ -105,8 +106,7 @@ def _open_lab(
         valid_fraction=settings.valid_fraction,
         test_fraction=settings.test_fraction,
     )
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "images in memory"
-    facts = DataFacts(name, data.fingerprint, data.classes, data.resize.to_json())
+    facts = DataFacts(_name_of(source), data.fingerprint, data.classes, data.resize.to_json())
     with ExitStack() as stack:
         stack.enter_context(exclusive(folder))
         journal = open_journal(folder, settings, facts, grammar, meter.hardware)
@@ -124,6 +124,13 @@ def _open_lab(
         workers = stack.enter_context(closing(Workers(slots, setup)))
         clock = Clock(journal, tracker, started, on_progress)
         yield Lab(settings, data, journal, clock, workers, meter)
+
+
+def _name_of(source: Any) -> str:
+    """By which the images can be loaded again, from any folder."""
+    if not isinstance(source, str | os.PathLike):
+        return "images in memory"
+    return str(source if source in NAMES else Path(source).expanduser().absolute())
 
 
 def _fitted(settings: Settings) -> Settings:

@@ -79,7 +79,7 @@ class Surrogate:
             costs = np.broadcast_to(np.log(counted), errors.shape)
         chances = np.ones(len(designs))
         if self._usage:
-            chances = (self._usage.quantiles(designs) <= 1).mean(0).clip(min=1e-3)
+            chances = (self._usage.quantiles(designs) <= 1).mean(0).clip(min=1e-9)
         medians = np.stack([errors[_DRAWS // 2], costs[_DRAWS // 2]], axis=-1)
         return Outlook(np.stack([errors, costs[_PAIRING]], axis=-1), medians, chances)
 

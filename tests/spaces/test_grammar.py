@@ -1,0 +1,98 @@
+from collections import Counter
+from contextlib import suppress
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wattnas.errors import UserError
+from wattnas.spaces.genes import Genes
+from wattnas.spaces.grammar import Grammar
+from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR
+from wattnas.spaces.parameter import Parameter
+
+
+def test_comments_blank_lines_and_wrapping_change_nothing():
+    plain = "<a> ::= x:1 <b> | [n,int,1,0,9]\n<b> ::= y:2"
+    typed = (
+        "# a title\r\n\r\n<a>::= x:1  <b> // why\r\n"
+        "\t| [ n, INT, 1, 0, 9 ]  \r\n\r\n<b> ::=\r\n y:2"
+    )
+    assert Grammar.parse(typed).rules == Grammar.parse(plain).rules
+
+
+def test_the_thesis_grammar_loads_as_printed(reference_data):
+    folder = reference_data / "fast-denser"
+    printed = Grammar.parse((folder / "appendix_a_as_printed.grammar").read_text()).rules
+    original = Grammar.parse((folder / "cnn.grammar").read_text()).rules
+    assert printed == {**original, "middle_point": printed["middle_point"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("<a> ::= x:1\n<b> ::= <aa>", r"my.grammar:2: <b> uses <aa>.*Did you mean <a>\?"),
+        ("<a> ::= [n,str,1,0,9]", "my.grammar:1: .*not int or float"),
+        ("<a> ::= [n,int,1,9,0]", "min is above its max"),
+        ("<a> ::= [n,float,1,0,1,log]", "needs a min above 0"),
+        ("<a> ::= [n,int,1,0.5,9]", "not a whole number"),
+        ("<a> ::= [n,int,1,0]", "should read"),
+        ("<a> ::= x:1\n<b> ::= [n,int,1,0,9", "my.grammar:2: cannot read"),
+        ("<a> ::= x: 1", "key:value without spaces"),
+        ("<a> ::= x:1\n<b> ::= <b> <a>", "my.grammar:2: <b> never ends"),
+        ("", "cannot read"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(text, message):
+    with pytest.raises(UserError, match=message):
+        Grammar.parse(text, "my.grammar")
+
+
+@given(st.data())
+def test_a_damaged_grammar_expands_or_is_refused(data):
+    text = DEFAULT_GRAMMAR.read_text()
+    at = data.draw(st.integers(0, len(text)))
+    text = text[:at] + data.draw(st.text("<>[]|:=, x1\n#", max_size=3)) + text[at + 1 :]
+    with suppress(UserError):
+        grammar = Grammar.parse(text)
+        for rule in grammar.rules:
+            tokens = Genes.draw(rule, grammar, Random(at)).spell(grammar, 0).split()
+            assert all(":" in token for token in tokens)
+
+
+def test_explosive_recursion_is_wound_up():
+    grammar = Grammar.parse("<a> ::= <a> <a> <a> <a> | <a> <a> <a> | x:1")
+    lengths = [len(Genes.draw("a", grammar, Random(s)).spell(grammar, 0)) for s in range(20)]
+    assert 1000 < max(lengths) < 10_000
+
+
+def test_a_log_range_is_even_over_decades():
+    rate, rng = Parameter.parse("lr,float,1,0.0001,0.1,log"), Random(0)
+    decades = Counter(f"{rate.draw(rng):e}"[-1] for _ in range(3000))
+    assert all(900 < decades[digit] < 1100 for digit in "234")
+
+
+def test_an_integer_range_includes_both_ends_and_keeps_its_step():
+    width, rng = Parameter.parse("n,int,1,16,70,step=16"), Random(0)
+    counts = Counter(width.draw(rng) for _ in range(2000))
+    assert set(counts) == {16, 32, 48, 64}
+    assert min(counts.values()) > 430
+
+
+@pytest.mark.parametrize("text", ["decay,float,1,0.000001,0.001", "n,int,1,32,256,log"])
+def test_a_number_mutates_within_its_range_without_piling_on_a_bound(text):
+    parameter, rng = Parameter.parse(text), Random(0)
+    before = [parameter.draw(rng) for _ in range(1000)]
+    after = [parameter.nudge(value, rng) for value in before]
+    assert all(parameter.low <= value <= parameter.high for value in after)
+    assert all(old != new for old, new in zip(before, after, strict=True))
+    assert sum(value in (parameter.low, parameter.high) for value in after) < 40
+
+
+def test_the_bound_x_follows_the_number_of_layers():
+    grammar = Grammar.parse("<cut> ::= [middle_point,int,1,0,x]")
+    genes = [Genes.draw("cut", grammar, Random(seed)) for seed in range(100)]
+    for last in (0, 3):
+        spelled = {each.spell(grammar, last) for each in genes}
+        assert spelled == {f"middle_point:{at}" for at in range(last + 1)}
