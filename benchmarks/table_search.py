@@ -61,7 +61,9 @@ def cell_201(trial):
 def cells_101(table):
     """The usual encoding: 21 possible edges, and an operation on each of 5 vertices."""
     by_hash = dict(zip(table.frame["hash"], table.architectures, strict=True))
-    names = sorted(set(table.graphs[0].operations).union(*(g.operations for g in table.graphs[:99])))
+    names = sorted(
+        set(table.graphs[0].operations).union(*(g.operations for g in table.graphs[:99]))
+    )
     operations = [name for name in names if name not in ("input", "output")]
 
     def suggest(trial):
@@ -138,9 +140,13 @@ def main():
             started, seeds = time.process_time(), range(FIRST_SEED, FIRST_SEED + arguments.seeds)
             histories = [query(method, seed, counts[-1]) for seed in seeds]
             seconds = (time.process_time() - started) / len(seeds)
-            scores = np.array([[score(history[:count]) for count in counts] for history in histories])
+            scores = np.array(
+                [[score(history[:count]) for count in counts] for history in histories]
+            )
             errors = scores.std(0, ddof=1) / np.sqrt(len(scores))
-            cells = (f"{mean:.3f} ± {e:.3f}" for mean, e in zip(scores.mean(0), errors, strict=True))
+            cells = (
+                f"{mean:.3f} ± {e:.3f}" for mean, e in zip(scores.mean(0), errors, strict=True)
+            )
             print(f"| {method} | {' | '.join(cells)} | {seconds:.1f} |", flush=True)
 
 

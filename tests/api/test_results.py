@@ -86,5 +86,7 @@ text = "layer:conv-block layer:gate layer:fc"
 pick = wattnas.train(data, text, out="run", budget="1s", workers=1, augmentation={"shift": 0})
 print(pick.parameters, pick.source.header.data.classes)
 """)
-    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (done.stdout, done.stderr) == (f"{448 + 256 + 1731} (0, 5, 10)\n", "")

@@ -124,7 +124,10 @@ def test_a_stopped_search_leaves_a_front_to_export(tmp_path, quick, quick_option
 def test_a_budget_is_summed_over_commands(tmp_path, quick):
     settings = quick | {"workers": 2, "strategy": "pareto"}
     spent = wattnas.search("digits", out=tmp_path, budget="8s", **settings).record.spent.seconds
-    assert wattnas.search("digits", out=tmp_path, budget="8s", **settings).record.spent.seconds == spent
+    assert (
+        wattnas.search("digits", out=tmp_path, budget="8s", **settings).record.spent.seconds
+        == spent
+    )
     left = []
     extended = wattnas.search(
         "digits",

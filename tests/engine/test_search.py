@@ -16,7 +16,7 @@ ONE_LAYER = {
     "modules": [{"rule": "features", "fewest": 1, "most": 1, "initial": [1]}],
     "macros": ["learning"],
 }
-TROUBLE = '''
+TROUBLE = """
 import os, time
 from typing import Literal
 from wattnas.architecture.layers import Layer
@@ -31,7 +31,7 @@ class Trouble(Layer):
         if str(os.getpid()) != COORDINATOR and self.how != "none":
             os._exit(9) if self.how == "crash" else time.sleep(600)
         return source
-'''
+"""
 
 
 def with_grammar(folder, features, learning="learning:muon"):

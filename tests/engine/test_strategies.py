@@ -24,7 +24,9 @@ def frame():
     rng = np.random.default_rng(0)
     return pd.DataFrame(
         {
-            "architecture": [f"input  {' '.join(c)} output : 0>1 1>2 2>3 3>4 4>5 5>6" for c in chains],
+            "architecture": [
+                f"input  {' '.join(c)} output : 0>1 1>2 2>3 3>4 4>5 5>6" for c in chains
+            ],
             "valid_accuracy": 1 - 0.2 * np.exp(-merit / 12 + rng.normal(0, 0.01, len(chains))),
             "test_accuracy": rng.random(len(chains)),
             "joules_per_image": [1 + sum(map(JOULES.get, chain)) for chain in chains],
@@ -68,7 +70,9 @@ def test_a_strategy_sees_only_what_it_paid_for(search, frame, strategy):
 
 @pytest.mark.parametrize("strategy", BUILT_IN)
 def test_a_strategy_ends_when_the_table_is_exhausted(search, frame, strategy):
-    twin = frame[:1].assign(architecture="output skip skip skip skip skip input : 6>5 5>4 4>3 3>2 2>1 1>0")
+    twin = frame[:1].assign(
+        architecture="output skip skip skip skip skip input : 6>5 5>4 4>3 3>2 2>1 1>0"
+    )
     run = search(pd.concat([frame[:25], twin]), strategy=strategy, evaluations=99, train_first=5)
     assert run.finished
     assert len(run.candidates) == 25
@@ -79,8 +83,13 @@ def test_guided_finds_the_best_and_records_its_predictions(search, frame):
     assert run.record.ledger.verdict.best_rank <= 2
     guided = run.frame().dropna(subset="predicted_accuracy")
     assert len(guided) == 18
-    assert (guided["predicted_accuracy"] - guided["valid_accuracy"]).abs().median() < frame["valid_accuracy"].std() / 2
-    assert guided["valid_accuracy"].between(guided["predicted_low"], guided["predicted_high"]).mean() > 0.6
+    assert (guided["predicted_accuracy"] - guided["valid_accuracy"]).abs().median() < frame[
+        "valid_accuracy"
+    ].std() / 2
+    assert (
+        guided["valid_accuracy"].between(guided["predicted_low"], guided["predicted_high"]).mean()
+        > 0.6
+    )
 
 
 def test_guided_learns_to_keep_to_a_limit(search):

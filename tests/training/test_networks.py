@@ -79,7 +79,9 @@ def check_trains_and_exports(text, shape, dtype=torch.float32):
 def test_every_sampled_genotype_builds_trains_and_exports(seed):
     shape = SHAPES[seed % len(SHAPES)]
     design = GrammarSpace(EVERYTHING, WITH_SKIPS, shape, 3).sample(Random(seed))
-    check_trains_and_exports(design.architecture, shape, torch.bfloat16 if seed % 3 else torch.float)
+    check_trains_and_exports(
+        design.architecture, shape, torch.bfloat16 if seed % 3 else torch.float
+    )
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (40, 64, 3)])

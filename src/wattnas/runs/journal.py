@@ -96,7 +96,10 @@ class Journal:
         with files.transaction(self.folder / files.DATABASE) as database:
             ledger = files.LEDGER.dump_json(self.ledger).decode()
             database.execute("UPDATE run SET ledger = ?", (ledger,))
-            rows = [(each.id, files.CANDIDATE.dump_json(each).decode()) for each in self._unsaved.values()]
+            rows = [
+                (each.id, files.CANDIDATE.dump_json(each).decode())
+                for each in self._unsaved.values()
+            ]
             database.executemany("INSERT OR REPLACE INTO candidates VALUES (?, ?)", rows)
         self._unsaved.clear()
 
