@@ -1,6 +1,6 @@
 """The figures in docs/predictors.md.
 
-    OMP_NUM_THREADS=1 python benchmarks/predictors.py DATA [--only ranking ...]
+    OMP_NUM_THREADS=1 python benchmarks/predictors.py DATA [--only speed ...]
 
 DATA is a folder with nasbench101.parquet and nasbench201.parquet.
 """
@@ -30,36 +30,43 @@ SPLITS = 10
 ROWS_FOR_COVERAGE = 5000
 
 
-def ranking(data):
+def accuracy101(data):
+    ranking(data, "nasbench101", "valid_accuracy", "test_accuracy", (100, 172, 424, 4236))
+
+
+def accuracy201(data):
+    ranking(data, "nasbench201", "valid_accuracy", "test_accuracy", (156, 1563))
+
+
+def time101(data):
+    ranking(data, "nasbench101", "train_seconds", "train_seconds", (100,))
+
+
+def ranking(data, name, target, truth, sizes):
     """Kendall's tau of the default on all other cells, and the coverage of its 90% intervals."""
-    for name, target, truth, sizes in [
-        ("nasbench101", "valid_accuracy", "test_accuracy", (100, 172, 424, 4236)),
-        ("nasbench201", "valid_accuracy", "test_accuracy", (156, 1563)),
-        ("nasbench101", "train_seconds", "train_seconds", (100,)),
-    ]:
-        table = Table.read(data / f"{name}.parquet")
-        texts = np.array(table.architectures, object)
-        labels, true = table.column(target).to_numpy(), table.column(truth).to_numpy()
-        # NAS-Bench-201 spells many functions in several ways, which flatters any predictor.
-        forms = [canonical(graph) for graph in table.graphs] if name == "nasbench201" else None
-        for size in sizes:
-            results = []
-            splits = draw_splits(texts, labels, true, size, None, SEED + size)
-            for train, test in islice(splits, SPLITS):
-                started = time.process_time()
-                predictor = GaussianProcess().fit(texts[train], labels[train])
-                result = {"fit seconds": time.process_time() - started}
-                predicted = predictor.predict(texts[test])
-                result["tau"] = kendalltau(predicted, true[test])[0]
-                if forms:
-                    known = {forms[row] for row in train}
-                    new = [forms[row] not in known for row in test]
-                    result["tau without twins"] = kendalltau(predicted[new], true[test][new])[0]
-                rows = test[~np.isnan(labels[test])][:ROWS_FOR_COVERAGE]
-                low, high = predictor.forecast(texts[rows]).interval(0.9)
-                result["coverage"] = np.mean((low <= labels[rows]) & (labels[rows] <= high))
-                results.append(result)
-            report(f"{name} {target} from {size}", results)
+    table = Table.read(data / f"{name}.parquet")
+    texts = np.array(table.architectures, object)
+    labels, true = table.column(target).to_numpy(), table.column(truth).to_numpy()
+    # NAS-Bench-201 spells many functions in several ways, which flatters any predictor.
+    forms = [canonical(graph) for graph in table.graphs] if name == "nasbench201" else None
+    for size in sizes:
+        results = []
+        splits = draw_splits(texts, labels, true, size, None, SEED + size)
+        for train, test in islice(splits, SPLITS):
+            started = time.process_time()
+            predictor = GaussianProcess().fit(texts[train], labels[train])
+            result = {"fit seconds": time.process_time() - started}
+            predicted = predictor.predict(texts[test])
+            result["tau"] = kendalltau(predicted, true[test])[0]
+            if forms:
+                known = {forms[row] for row in train}
+                new = [forms[row] not in known for row in test]
+                result["tau without twins"] = kendalltau(predicted[new], true[test][new])[0]
+            rows = test[~np.isnan(labels[test])][:ROWS_FOR_COVERAGE]
+            low, high = predictor.forecast(texts[rows]).interval(0.9)
+            result["coverage"] = np.mean((low <= labels[rows]) & (labels[rows] <= high))
+            results.append(result)
+        report(f"{name} {target} from {size}", results)
 
 
 def speed(data):
@@ -137,7 +144,9 @@ def report(label, results):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cells, speed, memory, ranking, large)}
+    parts = {
+        p.__name__: p for p in (cells, speed, memory, accuracy101, accuracy201, time101, large)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

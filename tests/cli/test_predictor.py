@@ -100,6 +100,14 @@ def test_a_users_predictor_is_fitted_saved_and_loaded(cli, tmp_path):
     assert pd.read_csv("ranked.csv")["architecture"][0].count("pool") == 3
 
 
+def test_a_run_serves_as_a_table(digits_run):
+    predictor(f"fit {digits_run.folder} --target macs --out model")
+    predictor(f"rank model {digits_run.folder} --out ranked.csv")
+    macs = {pick.architecture: pick.macs for pick in digits_run.candidates}
+    ranked = pd.read_csv("ranked.csv")["architecture"].map(macs)
+    assert ranked.iloc[0] < ranked.median() < ranked.iloc[-1]
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

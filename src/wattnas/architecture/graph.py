@@ -131,20 +131,19 @@ def _read_wiring(text: str, ends: _Ends) -> tuple[tuple[int, ...] | None, Edges]
     size, source, sink = ends
     edges = {_read_edge(token, size) for token in text.split()}
     # With no single input or output, one is added before all sources or after all sinks.
-    firsts = set(range(size)) - {target for _, target in edges}
-    lasts = set(range(size)) - {origin for origin, _ in edges}
     if source is None:
-        source = size
-        edges |= {(source, vertex) for vertex in firsts - {sink}}
+        source, fed = size, {sink, *(target for _, target in edges)}
+        edges |= {(source, vertex) for vertex in range(size) if vertex not in fed}
     if sink is None:
-        sink = size + 1
-        edges |= {(vertex, sink) for vertex in lasts - {source}}
+        sink, read = size + 1, {source, *(origin for origin, _ in edges)}
+        edges |= {(vertex, sink) for vertex in range(size) if vertex not in read}
     order, live_edges = _pruned(sorted(edges), source, sink)
     if not live_edges:
         raise UserError("No path leads from input to output. Check the edges.")
     return None if order == tuple(range(size)) else order, live_edges
 
 
+@lru_cache(maxsize=2**12)
 def _read_edge(token: str, size: int) -> tuple[int, int]:
     if not (match := _EDGE.fullmatch(token)):
         raise UserError(f"{token[:40]!r} is not an edge. Write edges as 0>1, with spaces between.")

@@ -5,12 +5,13 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from wattnas.api.plugins import load_plugins
+from wattnas.cli.options import AsJson, Plugins
 from wattnas.errors import UserError
 
 if TYPE_CHECKING:
@@ -39,12 +40,8 @@ TrainSize = Annotated[
     int | None, typer.Option(min=_MIN_ROWS, help="Learn from only this many random rows.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Plot = Annotated[
     Path | None, typer.Option("--plot", "--out", help="Write a figure to this HTML file.")
-]
-Plugins = Annotated[
-    list[str] | None, typer.Option("--plugin", help="A module or .py file with your predictors.")
 ]
 
 
@@ -64,7 +61,7 @@ def fit(
     from wattnas.predictors import SavedPredictor, make_predictor
 
     _spare(source, out)
-    _load_plugins(plugins or ())
+    load_plugins(plugins or ())
     predictor = make_predictor(model, seed=seed)
     table = open_table(source).having(target, at_least=_MIN_ROWS).sample(train_size, seed)
     predictor.fit(table.architectures, table.column(target), _extras(table, features, target))
@@ -94,7 +91,7 @@ def rank(
     from wattnas.spaces.table import is_accuracy, is_cost, write_table
 
     _spare(source, out)
-    _load_plugins(plugins or ())
+    load_plugins(plugins or ())
     saved, table = SavedPredictor.load(file), open_table(source)
     architectures, extras = table.architectures, _extras(table, saved.features)
     predictor, target = saved.predictor, saved.target or "the target"
@@ -146,7 +143,7 @@ def compare(
     from wattnas.predictors.catalogue import THESIS
 
     _spare(source, plot)
-    _load_plugins(plugins or ())
+    load_plugins(plugins or ())
     names = [*(THESIS if thesis else ()), *(models or ())] or _QUICK_MODELS
     contenders = {name: predictors.make_predictor(name, seed=seed) for name in names}
     table, truth = open_table(source), score_against or target
@@ -204,7 +201,7 @@ def tune(
     from wattnas.predictors.catalogue import spell
 
     _spare(source, out)
-    _load_plugins(plugins or ())
+    load_plugins(plugins or ())
     predictor = predictors.make_predictor(model, seed=seed)
     table = open_table(source).having(target).sample(train_size, seed)
     rows = table.architectures, table.column(target)
@@ -247,18 +244,6 @@ def features(
         from wattnas.analysis.predictor_figures import correlation_figure, write_figure
 
         write_figure(correlation_figure(matrix), plot)
-
-
-def _load_plugins(modules: Iterable[str]) -> None:
-    """A predictor registers itself when its module is imported."""
-    for module in modules:
-        path = Path(module)
-        sys.path.insert(0, str(path.parent.resolve()))
-        name = path.stem if path.suffix == ".py" else module
-        try:
-            import_module(name)
-        except ImportError as error:
-            raise UserError(f"Cannot load the plugin {module}: {error}.") from error
 
 
 def _extras(table: "Table", features: Sequence[str] | None, *targets: str) -> "Array | None":

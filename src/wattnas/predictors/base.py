@@ -26,7 +26,7 @@ PREDICTORS: dict[str, type[Predictor]] = {}
 
 MIN_ROWS = 2
 
-_GRAPHS_AT_ONCE = 4096
+_GRAPHS_AT_ONCE = 1024  # With 4,096, cache misses and garbage collection made ranking 1.5x slower.
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def estimate(self, graphs: Sequence[Graph], extras: Array) -> Array:
-        """Predict the targets of a few thousand graphs at most."""
+        """Predict the targets of about a thousand graphs at most."""
 
     def state(self) -> dict[str, Array]:
         """What is slow to learn, for a saved file. The settings and examples are always saved."""

@@ -52,6 +52,12 @@ class Encoding:
         return np.hstack([part.reshape(len(graphs), -1) for part in parts])
 
 
+def floored(targets: Array) -> Array:
+    """Targets raised to Tukey's far fence, or one collapsed training rules a squared loss."""
+    low, high = np.quantile(targets, [0.25, 0.75])
+    return np.maximum(targets, low - 3 * (high - low)) if high > low else targets
+
+
 def extension(graphs: Sequence[Graph]) -> Array:
     """The two further features of the extended encoding: parameters and 3x3 convolutions."""
     try:

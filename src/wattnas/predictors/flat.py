@@ -13,7 +13,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from wattnas.architecture.graph import Graph
 from wattnas.predictors.base import Examples, Predictor
 from wattnas.predictors.batch import Array, Standardiser
-from wattnas.predictors.encodings import Encoding, extension
+from wattnas.predictors.encodings import Encoding, extension, floored
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -34,7 +34,7 @@ class FlatPredictor(Predictor):
     def learn(self, examples: Examples) -> None:
         self._prepare(examples)
         x = self._vectors(examples.graphs, examples.extras)
-        self._regressor.fit(x, self._targets.scaled(examples.targets))
+        self._regressor.fit(x, self._targets.scaled(floored(examples.targets)))
 
     def estimate(self, graphs: Sequence[Graph], extras: Array) -> Array:
         return self._targets.restored(self._regressor.predict(self._vectors(graphs, extras)))
@@ -43,7 +43,7 @@ class FlatPredictor(Predictor):
         self._regressor = self.regressor()
         self._encoding = Encoding.learn(examples.graphs)
         self._amounts = Standardiser.of(self._raw_amounts(examples.graphs, examples.extras))
-        self._targets = Standardiser.of(examples.targets)
+        self._targets = Standardiser.of(floored(examples.targets))
 
     def _vectors(self, graphs: Sequence[Graph], extras: Array) -> Array:
         amounts = self._amounts.scaled(self._raw_amounts(graphs, extras))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from wattnas.predictors.neural.committee import Committee
 
 _ROWS_TO_CHOOSE_WARP = 256
-_ROWS_FOR_NETWORKS, _LARGEST_FOR_NETWORKS = 2000, 64
+_ROWS_FOR_NETWORKS, _LARGEST_FOR_NETWORKS = 1000, 64
 _LINEAR_WEIGHT, _NOISE = 0.05, 0.05  # before any data, as shares of the scores' variance
 _ROWS_OF_TRUST = 20  # how many left-out errors it takes to weigh as much as the model's own view
 
@@ -73,7 +73,7 @@ class GaussianProcess(Predictor):
     steps: PositiveInt = 15
     """Evaluations of the likelihood in learning the kernel."""
     networks: NonNegativeInt = 4
-    """How many small neural networks share the vote, on ranks and from 2,000 rows on."""
+    """How many small neural networks share the vote, on ranks and from 1,000 rows on."""
 
     def learn(self, examples: Examples) -> None:
         x, targets = self._encode(examples)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from wattnas.architecture.graph import Graph
 from wattnas.predictors.base import Examples, Predictor
 from wattnas.predictors.batch import Array, Standardiser
-from wattnas.predictors.encodings import Encoding
+from wattnas.predictors.encodings import Encoding, floored
 from wattnas.predictors.flat import Share
 from wattnas.predictors.neural.network import (
     infer,
@@ -51,7 +51,7 @@ class GraphNetwork(Predictor):
             train(
                 self._network,
                 self._inputs(examples.graphs, examples.extras),
-                self._targets.scaled(examples.targets),
+                self._targets.scaled(floored(examples.targets)),
                 loss=nn.functional.mse_loss,
                 optimiser=optimiser,
                 schedule=torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.epochs),
@@ -80,7 +80,7 @@ class GraphNetwork(Predictor):
 
     def _prepare(self, examples: Examples) -> None:
         self._encoding = Encoding.learn(examples.graphs)
-        self._targets = Standardiser.of(examples.targets)
+        self._targets = Standardiser.of(floored(examples.targets))
         self._extras = Standardiser.of(examples.extras)
         widths = [len(self._encoding.operations), *[self.width] * self.layers]
         self._network = _Network(widths, examples.extras.shape[1])
