@@ -99,7 +99,7 @@ def main():
         data.save(Path(folder))
         setup = Setup(Path(folder), device, "accuracy", PowerModel(), 1, memory_bytes(device))
         with closing(Workers(default_workers(device), setup)) as workers:
-            our_speed(workers, "layer:fc", Augmentation(), 0.1)
+            workers.start(workers.slots)
             for name, (network, text) in contenders.items():
                 plain = plain_speed(network, loader, device, seconds)
                 same = our_speed(workers, f"{text} learning:adamw", Augmentation(), seconds)

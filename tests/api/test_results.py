@@ -43,7 +43,7 @@ def test_the_module_agrees_with_the_file(digits_run):
 def test_the_cheapest_model_is_chosen_on_validation_data(digits_run):
     for pick in digits_run.front:
         assert digits_run.cheapest(min_accuracy=pick.valid_accuracy).id == pick.id
-    with pytest.raises(UserError, match="Write 91% as 0.91"):
+    with pytest.raises(UserError, match=r"Write 91% as 0.91"):
         digits_run.cheapest(min_accuracy=91)
 
 

@@ -67,6 +67,8 @@ def test_doctor_names_the_device_the_sensor_and_the_data(cli):
         ("search digits --grammar none.grammar", "Cannot read none.grammar"),
         ("search digits --plugin nothing", "Cannot load the plugin nothing"),
         ("search digits --device cuda:99", "There is no cuda:99"),
+        ("search digits --set data=x", "no setting named data"),
+        ("search digits --set predictor=xgbost", "Did you mean xgboost?"),
         ("search digits --seed x", "--seed"),
         ("search digits --budgte 1m", "--budget"),
         ("train digits --out run", "either --architecture or --id"),
@@ -76,7 +78,9 @@ def test_doctor_names_the_device_the_sensor_and_the_data(cli):
         ("measure none.onnx", "Cannot read none.onnx"),
     ],
 )
-def test_a_mistake_gets_a_line_or_two_and_leaves_nothing(cli, digits_run, tmp_path, command, message):
+def test_a_mistake_gets_a_line_or_two_and_leaves_nothing(
+    cli, digits_run, tmp_path, command, message
+):
     words = [digits_run.folder if word == "RUN" else word for word in command.split()]
     done = cli(*words, cwd=tmp_path, succeeds=False)
     assert message in done.stderr

@@ -118,6 +118,8 @@ def test_a_stopped_search_leaves_a_front_to_export(tmp_path, quick, quick_option
 
     run = wattnas.open(tmp_path)
     assert all(pick.status == "ok" for pick in run.candidates)
+    with pytest.raises(UserError, match="leaves time to finish"):
+        wattnas.search("digits", out=tmp_path, budget="1s", **quick)
     assert run.best().export(tmp_path / "model.onnx").stat().st_size
 
 
@@ -150,3 +152,27 @@ def test_train_continues_a_candidate_or_adds_a_network(copy, undisturbed):
     added = wattnas.train("digits", "layer:fc", out=copy, budget="1s", workers=1)
     assert (added.id, added.parameters, added.finalist) == (EVALUATIONS, 650, True)
     assert history(wattnas.open(copy))[:EVALUATIONS] == history(undisturbed)
+
+
+def test_a_training_that_fails_leaves_the_run_finished(copy, undisturbed):
+    diverging = "layer:fc num-units:9 layer:fc learning:gradient-descent lr:1e30"
+    with pytest.raises(UserError, match="diverged"):
+        wattnas.train("digits", diverging, out=copy, budget="1s", workers=1)
+    run = wattnas.open(copy)
+    assert (run.finished, front(run)) == (True, front(undisturbed))
+    assert run[EVALUATIONS].status == "failed"
+
+
+def test_a_finalist_outlives_its_worker(tmp_path, quick):
+    killed = []
+
+    def kill_the_worker_once(progress):
+        if progress.phase == "finishing" and not killed:
+            children = psutil.Process().children()
+            killed.extend(each for each in children if "LokyProcess" in str(each.cmdline()))
+            for worker in killed:
+                worker.kill()
+
+    settings = quick | {"finalists": 1, "on_progress": kill_the_worker_once}
+    assert wattnas.search("digits", out=tmp_path, evaluations=1, **settings).best().finalist
+    assert killed

@@ -91,7 +91,7 @@ def test_a_run_of_failures_stops_with_the_cause(tmp_path, quick):
     options = with_grammar(
         tmp_path, "layer:conv [num-filters,int,1,1,50] filter-shape:3", "learning:rmsprop lr:1e38"
     )
-    with pytest.raises(UserError, match="10 candidates in a row failed.*diverged"):
+    with pytest.raises(UserError, match=r"10 candidates in a row failed.*diverged"):
         wattnas.search("digits", evaluations=40, **options, **quick)
     assert [pick.status for pick in wattnas.open(options["out"]).candidates] == ["failed"] * 10
 

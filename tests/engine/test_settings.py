@@ -44,7 +44,7 @@ def test_a_wrong_setting_is_named(given, message):
 def test_options_override_a_commented_config_key_by_key(tmp_path):
     path = tmp_path / "config.json"
     path.write_text(
-        '\ufeff{budget: "1h", // long\n "grammar": "my.grammar", power: {core_watts: 2, gpu_watts: 9},}'
+        '\ufeff{budget: "1h", // x\n grammar: "my.grammar",power: {core_watts: 2, gpu_watts: 9},}'
     )
     options = dict(map(read_assignment, ["power.core_watts=3", "evaluations=7", "cost=macs"]))
     settings = Settings.merged(read_config(path), options)

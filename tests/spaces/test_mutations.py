@@ -91,5 +91,5 @@ def test_a_design_carries_all_that_its_children_need():
 
 
 def test_a_missing_entry_rule_is_named():
-    with pytest.raises(UserError, match="starts from <feature>.*Did you mean <features>"):
+    with pytest.raises(UserError, match=r"starts from <feature>.*Did you mean <features>"):
         GrammarSpace(GRAMMAR, Structure((replace(PLAN, rule="feature"),)), (4, 4, 1), 3)

@@ -23,7 +23,8 @@ from wattnas.training.trainer import Allowance, train
 from wattnas.training.weights import load_network, save_weights
 
 EVERYTHING = Grammar.parse("""
-    <features> ::= layer:conv [num-filters,int,1,1,20] [filter-shape,int,1,1,5] <window> <act> <bias>
+    <features> ::= layer:conv [num-filters,int,1,1,20] [filter-shape,int,1,1,5]
+                   <window> <act> <bias>
                  | <pool> [kernel-size,int,1,1,5] <window>
                  | <block> [num-filters,int,1,1,20] <down> <act>
                  | layer:batch-norm | layer:dropout [rate,float,1,0,0.7] | layer:residual
@@ -66,7 +67,6 @@ def check_trains_and_exports(text, shape, dtype=torch.float32):
         images_before=0,
         validation_loss=float,
     )
-    torch.nn.init.normal_(network.steps[-1].weight, std=0.1)  # so that every layer shows
     weights = save_weights(network)
     model = to_onnx(architecture, weights, ModelCard((0, 1, 2), ResizeRule(*shape)))
     onnx.checker.check_model(model, full_check=True)

@@ -32,9 +32,9 @@ class Pick:
     source: runs.Run
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in (summary := self.record.summary()):
+        if name.startswith("_") or name not in (details := self.source.details(self.record)):
             raise AttributeError(f"A candidate has no {name!r}")
-        return summary[name]
+        return details[name]
 
     def __repr__(self) -> str:
         keys = ("id", "valid_accuracy", "test_accuracy", "joules_per_image", "energy_source")

@@ -145,7 +145,10 @@ def _settings(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
     from wattnas.engine.settings import read_assignment
 
     given = {key: value for key, value in options.items() if value is not None}
-    return given | dict(map(read_assignment, assignments or ()))
+    assigned = dict(map(read_assignment, assignments or ()))
+    if assigned.keys() & {"budget", "evaluations"}:
+        given |= {"budget": None, "evaluations": None}
+    return given | assigned
 
 
 def _run_numbers(runs: int | None, run: int | None) -> range | None:

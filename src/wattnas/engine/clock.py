@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from wattnas.energy.tracker import Tracker
 from wattnas.engine.settings import Settings
+from wattnas.errors import UserError
 from wattnas.runs.journal import Journal
 from wattnas.runs.ledger import Round
 from wattnas.runs.run import Run
@@ -110,12 +111,18 @@ class Clock:
         if not history:
             return new
         last = history[-1]
+        spent = sum(each.seconds for each in history)
         if not last.finished:
-            # Once finalists are chosen, they get the time that they were planned for.
-            chosen = last.trainees is not None
-            return last if chosen else replace(last, budget=budget, evaluations=count)
+            if budget and budget <= spent and budget != last.budget:
+                raise UserError(
+                    f"{self._journal.folder} is unfinished, and has spent {spent:.0f} s already. "
+                    "Give a --budget that leaves time to finish."
+                )
+            # Finalists that are chosen are trained out first; a larger goal then opens a round.
+            sooner = budget and last.budget and budget < last.budget
+            adapts = last.trainees is None or sooner
+            return replace(last, budget=budget, evaluations=count) if adapts else last
         if budget is not None:
-            spent = sum(each.seconds for each in history)
             return new if budget > max(last.budget or 0, spent) else None
         done = max(last.evaluations or 0, evaluations_in(self._journal.snapshot()))
         return new if (count or 0) > done else None
@@ -123,4 +130,4 @@ class Clock:
 
 def evaluations_in(run: Run | Journal) -> int:
     """A network that `wattnas train` added to a run is none."""
-    return sum(bool(candidate.stages or candidate.failure) for candidate in run.candidates)
+    return sum(bool(c.stages or (c.failure and c.design.genotype)) for c in run.candidates)

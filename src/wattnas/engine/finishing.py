@@ -39,6 +39,7 @@ def choose(lab: Lab, finalists: Sequence[Candidate]) -> None:
 
 def finish(lab: Lab) -> None:
     """Use what is left of the open round on its finalists."""
+    lab.workers.start(len(lab.clock.round.trainees or ()))
     lab.clock.enter("finishing")
     drive(_Finishing(lab).next_work, lab.workers.slots, lab.clock.tick)
     trainees = lab.clock.round.trainees or ()
@@ -47,6 +48,9 @@ def finish(lab: Lab) -> None:
         raise UserError(f"No finalist could be trained out, the last so: {trainees[-1].failure}.")
     lab.clock.enter("measuring")
     _measure(lab)
+    limits, finalists = lab.journal.header.limits, [c for c in lab.journal.candidates if c.final]
+    if all(limits.usage(each.design, each.latest_energy) > 1 for each in finalists):
+        logger.warning("Measured again, every finalist is over the limit on time or energy.")
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class _Finishing:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._running: dict[int, _Running] = {}
+        self._retried: set[int] = set()
         count = len(self._trainees) + sum(bool(each.final) for each in lab.journal.candidates)
         self._closing_seconds = _measuring_seconds(lab, count) + _CLOSING_SECONDS
 
@@ -154,9 +159,7 @@ class _Finishing:
         del self._running[trainee.candidate]
         journal, clock = self._lab.journal, self._lab.clock
         if isinstance(outcome, Failure):
-            logger.warning("Finalist %d failed (%s).", trainee.candidate, outcome.reason)
-            self._update(replace(trainee, failure=outcome.reason))
-            journal.commit()
+            self._record_failure(trainee, outcome.reason)
             return
         done = outcome.exercise
         clock.add_training(done.seconds)
@@ -164,7 +167,7 @@ class _Finishing:
         trainee = replace(
             trainee,
             pieces=trainee.pieces + 1,
-            progress=job.allowance.span[1],
+            progress=1.0 if outcome.examination else job.allowance.span[1],
             images=job.images_before + done.images,
             seconds=trainee.seconds + done.seconds,
             losses=trainee.losses + done.losses,
@@ -176,6 +179,18 @@ class _Finishing:
             self._update(trainee)
             journal.commit()
         (journal.folder / earlier).unlink(missing_ok=True)
+
+    def _record_failure(self, trainee: Trainee, reason: str) -> None:
+        """A worker may die through no fault of the network, so it gets a second try."""
+        if trainee.candidate not in self._retried:
+            self._retried.add(trainee.candidate)
+            return
+        logger.warning("Finalist %d failed (%s).", trainee.candidate, reason)
+        self._update(replace(trainee, failure=reason))
+        candidate = self._lab.journal.candidates[trainee.candidate]
+        self._lab.journal.commit(
+            candidate if candidate.latest_stage else replace(candidate, failure=reason)
+        )
 
     def _record_final(self, trainee: Trainee, outcome: Outcome) -> None:
         """A candidate that was a finalist before keeps the better of its two models."""

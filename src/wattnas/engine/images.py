@@ -114,6 +114,9 @@ def _open_lab(
         if meter.advice:
             logger.info(meter.advice)
 
+        if device != "cpu" and data.train.images.nbytes > memory_bytes(device) / 2:
+            raise UserError(f"The images would take over half of {device}. Give a smaller --size.")
+
         shared = Path(stack.enter_context(TemporaryDirectory(prefix="wattnas-")))
         data.save(shared)
         data = ImageData.open(shared)  # and so this process's own copy is freed

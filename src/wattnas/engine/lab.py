@@ -32,7 +32,8 @@ class Lab:
 
     @property
     def pacing(self) -> Pacing:
-        return Pacing(self.settings, len(self.data.train))
+        on_card, first_stage = self.meter.device != "cpu", self.journal.ledger.first_stage_images
+        return Pacing(self.settings, len(self.data.train), self.workers.slots, on_card, first_stage)
 
     @property
     def augmentation(self) -> Augmentation:

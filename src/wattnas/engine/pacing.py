@@ -11,31 +11,41 @@ from wattnas.runs.records import Candidate
 LEVELS = 3
 _GROWTH = 3  # from one level's training to the next's
 _FIRST_STAGES_IN_A_FULL_TRAINING = 40
-_NOMINAL_SPEED = 5e10  # effort a second, on one core of a recent CPU
+_FEWEST_CANDIDATES = 16
+# Effort a second: of one core of a recent CPU, and a guess for a card.
+_NOMINAL_SPEED, _NOMINAL_SPEED_OF_A_CARD = 5e10, 1e12
 
 
 @dataclass(frozen=True)
 class Pacing:
+    """`first_stage_images` is the run's own figure, once that is settled."""
+
     settings: Settings
     training_images: int
+    workers: int
+    on_card: bool
+    first_stage_images: int | None
 
     @property
     def full_training(self) -> float:
         """The images that nearly train a network out: 13 epochs of 55,000, or 95 of 1,000."""
         return 3000 * math.sqrt(self.training_images)
 
+    def first_stage_for(self, seconds: float, effort: float) -> int:
+        """It follows the data, unless `seconds` would then try too few networks of `effort`."""
+        usual = self.full_training / _FIRST_STAGES_IN_A_FULL_TRAINING
+        exploring = max(seconds, 1) * (1 - self.settings.finishing_share) * self.workers
+        affordable = exploring * self.speed(()) / effort / _FEWEST_CANDIDATES
+        return math.ceil(min(self.settings.first_stage_images or usual, affordable))
+
     def images_at(self, level: int) -> int:
-        """All the training of a candidate at `level`. It follows the data, not the budget, so the
-        stages of an extended run compare with the earlier ones.
-        """
-        first = self.settings.first_stage_images
-        return int(
-            (first or self.full_training / _FIRST_STAGES_IN_A_FULL_TRAINING) * _GROWTH**level
-        )
+        """All the training of a candidate at `level`."""
+        assert self.first_stage_images
+        return int(self.first_stage_images * _GROWTH**level)
 
     def finishing_images(self, evaluations: int) -> int:
         """For each finalist where evaluations are counted: in step with what the search spent."""
-        return int(min(self.images_at(0) * evaluations / 2, 2 * self.full_training))
+        return math.ceil(min(self.images_at(0) * evaluations / 2, 2 * self.full_training))
 
     def speed(self, candidates: Sequence[Candidate]) -> float:
         """Effort a second for one worker. Counted runs assume it, so that they repeat."""
@@ -45,11 +55,18 @@ class Pacing:
             for stage in each.stages[:1]
             if stage.images and stage.seconds and self.settings.budget
         ]
-        return statistics.quantiles(speeds, n=4)[-1] if len(speeds) > 2 else _NOMINAL_SPEED
+        if len(speeds) > 2:
+            return statistics.quantiles(speeds, n=4)[-1]
+        return _NOMINAL_SPEED_OF_A_CARD if self.on_card else _NOMINAL_SPEED
 
-    def affordable_effort(self, speed: float, round_seconds: float, workers: int) -> float:
-        """That of the largest network that finishing could still train out, beside the others."""
-        if math.isinf(round_seconds):
-            round_seconds, workers = DEFAULT_BUDGET, 2
-        seconds = round_seconds * self.settings.finishing_share * min(workers / 2, 1)
-        return speed * seconds / self.full_training
+    def affordable_effort(self, speed: float, round_seconds: float) -> float:
+        """That of the largest network that finishing could still train out, beside the others.
+
+        A counted run has no clock: unless it limits the size itself, it gets the default budget's.
+        """
+        share = self.settings.finishing_share
+        if math.isfinite(round_seconds):
+            return speed * round_seconds * share * min(self.workers / 2, 1) / self.full_training
+        if self.settings.max_macs or self.settings.max_parameters:
+            return math.inf
+        return speed * DEFAULT_BUDGET * share / self.full_training

@@ -1,4 +1,4 @@
-"""What is settled by trial before the first candidate: augmentation, and the estimate's scale."""
+"""What is settled before the first candidate: augmentation, training, the estimate's scale."""
 
 import logging
 import math
@@ -28,8 +28,12 @@ def prepare(lab: Lab) -> None:
     if journal.ledger.augmentation is None:
         lab.clock.enter("preparing")
         augmentation = lab.settings.augmentation or _try_augmentations(lab)
-        power = _calibrated_power(lab)
-        journal.ledger = replace(journal.ledger, augmentation=augmentation, power=power)
+        journal.ledger = replace(
+            journal.ledger,
+            augmentation=augmentation,
+            first_stage_images=_first_stage_images(lab),
+            power=_calibrated_power(lab),
+        )
         journal.commit()
         logger.info("Augmentation: %s", augmentation)
     lab.workers.setup = replace(lab.workers.setup, power=journal.ledger.power or lab.settings.power)
@@ -65,6 +69,15 @@ def _try_augmentations(lab: Lab) -> Augmentation:
         shift=max(shifts, key=lambda by: mean(accuracy[Augmentation(by, m)] for m in mirrors)),
         mirror=max(mirrors, key=lambda m: mean(accuracy[Augmentation(by, m)] for by in shifts)),
     )
+
+
+def _first_stage_images(lab: Lab) -> int:
+    images = lab.pacing.first_stage_for(lab.clock.left, effort=2 * _probe(lab).effort)
+    if images < (wanted := lab.settings.first_stage_images or 0):
+        logger.warning(
+            f"To fit the budget, new candidates see {images:,} images, not {wanted:,.0f}."
+        )
+    return images
 
 
 def _probe(lab: Lab) -> Architecture:

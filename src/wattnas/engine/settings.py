@@ -70,7 +70,7 @@ class Settings(BaseModel):
         """Later layers override earlier ones. A key may be dotted, as in `power.core_watts`."""
         values: dict[str, Any] = {}
         for layer in layers:
-            given = {key.strip().lower().replace("-", "_"): v for key, v in _dotted(layer)}
+            given = {_normalised(key): v for key, v in _dotted(layer)}
             if given.get("budget") is not None and given.get("evaluations") is not None:
                 raise UserError("Give either a budget or a number of evaluations, not both.")
             if given.get("budget") is not None or given.get("evaluations") is not None:
@@ -117,10 +117,17 @@ def read_assignment(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise UserError(f"--set {text} should read KEY=VALUE, as in --set finalists=4.")
+    key = _normalised(key)
+    if (name := key.partition(".")[0]) not in Settings.model_fields:
+        raise UserError(f"There is no setting named {name}. {suggest(name, Settings.model_fields)}")
     try:
         return key, json5.loads(value)
     except (ValueError, RecursionError):
         return key, value
+
+
+def _normalised(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
 
 
 def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

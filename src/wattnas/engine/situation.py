@@ -43,9 +43,12 @@ class Situation:
     def is_new(self, design: Design) -> bool:
         return self.space.identity(design) not in self._seen
 
-    def admits(self, design: Design) -> bool:
-        """Whether `design` is new, within the limits, and small enough for the budget."""
-        return self.is_new(design) and self.evaluator.usage(design) <= 1
+    def admits(self, design: Design, *, timed: bool = True) -> bool:
+        """Whether `design` is new, within the limits, and small enough for the budget.
+
+        A limit on time or energy takes a timing of 50 ms to check, which `timed=False` leaves out.
+        """
+        return self.is_new(design) and self.evaluator.usage(design, timed=timed) <= 1
 
     def can_continue(self, candidate: Candidate) -> bool:
         return (

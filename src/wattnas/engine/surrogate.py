@@ -53,7 +53,7 @@ class Surrogate:
             for level, stage in enumerate(each.stages)
         ]
         worst = max(error for *_, error in rows)
-        rows += [(each.design, 0, worst) for each in candidates if not each.stages]
+        rows += [(each.design, 0, worst) for each in candidates if each.failure and not each.stages]
         designs, levels, errors = zip(*rows, strict=True)
         # Predictors expect the collapsed trainings at the low end, as they are among accuracies.
         self._merit = new_predictor().fit(
@@ -98,7 +98,8 @@ class _CostModel:
 
     def quantiles(self, designs: Sequence[Design]) -> Points:
         corrections = _quantiles(self._correction, designs, _sizes(designs))
-        return self._sum(designs) * corrections.clip(min=1e-3)
+        costs: Points = self._sum(designs) * corrections.clip(min=1e-3)
+        return costs
 
 
 def _texts(designs: Sequence[Design]) -> list[str]:

@@ -49,16 +49,13 @@ class TrainingEvaluator:
 
     def usage(self, design: Design, *, timed: bool = True) -> float:
         lab, effort = self._lab, design.effort or 0
-        affordable = lab.pacing.affordable_effort(self._speed, lab.clock.length, self.slots)
+        affordable = lab.pacing.affordable_effort(self._speed, lab.clock.length)
         limits = lab.journal.header.limits
-        counted = max(
-            limits.usage(design, None),
-            effort / max(affordable, self._modest_effort),
-            effort / self._hopeless_effort,
-        )
-        if counted > 1 or not (timed and (limits.joules or limits.seconds)):
-            return counted
+        counted = max(limits.usage(design, None), effort / max(affordable, self._modest_effort))
         if design.architecture not in self._timed_usage:
+            likely = max(counted, effort / self._hopeless_effort)
+            if likely > 1 or not (timed and (limits.joules or limits.seconds)):
+                return likely
             reading = lab.call(partial(Workbench.quote, architecture=design.architecture), 1)
             usage = math.inf if isinstance(reading, Failure) else limits.usage(design, reading)
             self._timed_usage[design.architecture] = usage * _TIMING_MARGIN
@@ -77,7 +74,7 @@ class TrainingEvaluator:
         before = (candidate.stages[-1].images or 0) if weights else 0
         # Every stage gets its images, unless that would eat far into the finalists' time.
         seconds = max(self.seconds_left(), 0) + max(lab.clock.left / 20, _LEAST_SECONDS)
-        allowance = Allowance(self._images_due(candidate) - before, seconds)
+        allowance = Allowance(max(self._images_due(candidate) - before, 1), seconds)
         job = Job(candidate.design.architecture, allowance, seed, lab.augmentation, weights, before)
         return partial(self._evaluate, candidate, job)
 

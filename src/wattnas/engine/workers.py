@@ -7,14 +7,15 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
-from queue import SimpleQueue
+from functools import lru_cache, partial
+from queue import LifoQueue
 from typing import TypeVar
 
 import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.process_executor import ShutdownExecutorError
 
+from wattnas.engine.loop import Work, drive
 from wattnas.training.workbench import Failure, Setup, Workbench
 
 _Result = TypeVar("_Result")
@@ -35,7 +36,7 @@ class Workers:
     def __init__(self, slots: int, setup: Setup) -> None:
         self.slots, self.setup = slots, setup
         self._all = [_Process() for _ in range(slots)]
-        self._idle: SimpleQueue[_Process] = SimpleQueue()
+        self._idle: LifoQueue[_Process] = LifoQueue()  # so that none starts until it is needed
         for process in self._all:
             self._idle.put(process)
 
@@ -45,6 +46,16 @@ class Workers:
         try:
             return process.call(self.setup, task, timeout)
         finally:
+            self._idle.put(process)
+
+    def start(self, count: int) -> None:
+        """Have `count` workers ready, so that starting them comes out of no job's time."""
+        processes = [self._idle.get() for _ in range(min(count, self.slots))]
+        works = (
+            Work(partial(each.call, self.setup, bool, 60), lambda _: None) for each in processes
+        )
+        drive(partial(next, works, None), self.slots, tick=lambda: None)
+        for process in processes:
             self._idle.put(process)
 
     def close(self) -> None:
@@ -63,7 +74,9 @@ class _Process:
         self, setup: Setup, task: Callable[[Workbench], _Result], timeout: float
     ) -> _Result | Failure:
         try:
-            result: _Result = self._started(setup).submit(_work, setup, task).result(timeout)
+            result: _Result | Failure = (
+                self._started(setup).submit(_work, setup, task).result(timeout)
+            )
         except TimeoutError:
             self._kill()
             return Failure(f"hung: no answer within {timeout:.0f} s")
@@ -96,8 +109,8 @@ class _Process:
                 self._executor = None
 
 
-def _work(setup: Setup, task: Callable[[Workbench], _Result]) -> _Result:
-    return task(_workbench(setup))
+def _work(setup: Setup, task: Callable[[Workbench], _Result]) -> _Result | Failure:
+    return _workbench(setup).attempt(task)
 
 
 @lru_cache(maxsize=1)

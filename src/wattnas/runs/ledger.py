@@ -84,9 +84,12 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Ledger:
-    """`augmentation` and `power` are settled once, before the first candidate."""
+    """`augmentation`, `first_stage_images` and `power` are settled before the first candidate,
+    so that all candidates compare.
+    """
 
     rounds: tuple[Round, ...] = ()
     augmentation: Augmentation | None = None
+    first_stage_images: int | None = None
     power: PowerModel | None = None
     verdict: Verdict | None = None

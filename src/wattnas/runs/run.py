@@ -12,7 +12,7 @@ from wattnas.runs.folder import read_run
 from wattnas.runs.front import front_of
 from wattnas.runs.ledger import Header, Ledger
 from wattnas.runs.mutation_yields import mutation_yields
-from wattnas.runs.records import Candidate
+from wattnas.runs.records import Candidate, Limits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,13 +37,18 @@ class Run:
     def finished(self) -> bool:
         """Until then the front is provisional."""
         rounds = self.ledger.rounds
-        return bool(rounds) and all(each.finished for each in rounds)
+        searches = [each for each in rounds if each.subject is None]
+        return searches[-1].finished if searches else any(each.finished for each in rounds)
 
     @cached_property
     def front(self) -> list[Candidate]:
         finalists = [candidate for candidate in self.candidates if candidate.final]
-        among = finalists if self.finished and finalists else self.candidates
-        return front_of(among, self.header.cost, self.header.limits)
+        cost, limits = self.header.cost, self.header.limits
+        if not (self.finished and finalists):
+            return front_of(self.candidates, cost, limits)
+        # Every finalist was within the limits when it was chosen. If a later timing puts all of
+        # them over, they are still the closest there is.
+        return front_of(finalists, cost, limits) or front_of(finalists, cost, Limits())
 
     def candidate(self, number: int) -> Candidate:
         if not 0 <= number < len(self.candidates):
@@ -73,8 +78,8 @@ class Run:
         header = self.header
         return {
             "provisional": not self.finished,
-            "front": [self._with_details(candidate) for candidate in self.front],
-            "candidates": [self._with_details(candidate) for candidate in self.candidates],
+            "front": [self.details(candidate) for candidate in self.front],
+            "candidates": [self.details(candidate) for candidate in self.candidates],
             "spent": {**asdict(self.spent), "training_seconds": self.training_seconds},
             "data": asdict(header.data),
             "augmentation": self.ledger.augmentation and asdict(self.ledger.augmentation),
@@ -114,7 +119,8 @@ class Run:
         table = pd.DataFrame(rows, columns=["architecture", "valid_accuracy", *_TABLE_COLUMNS])
         return table.astype(dict.fromkeys(_TABLE_COLUMNS, float))
 
-    def _with_details(self, candidate: Candidate) -> dict[str, Any]:
+    def details(self, candidate: Candidate) -> dict[str, Any]:
+        """One item of `wattnas show --json`."""
         energy, classes = candidate.latest_energy, self.header.data.classes
         recalls = candidate.final.recalls() if candidate.final else {}
         return {

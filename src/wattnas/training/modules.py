@@ -30,8 +30,6 @@ class Network(nn.Module):
         self.register_buffer("deviation", torch.full((channels,), 255.0))
         nodes, self._sources = zip(*architecture.wiring(), strict=True)
         self.steps = nn.ModuleList(map(_module, nodes))
-        # Equal logits at the start spare a short training from first unlearning random ones.
-        nn.init.zeros_(self.steps[-1].get_parameter("weight"))
 
     def forward(self, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         pixels = ((images - self.mean) / self.deviation).to(dtype)
@@ -87,12 +85,16 @@ class Dense(nn.Module):
 
 
 class Norm(nn.Module):
+    scale: Tensor
     mean: Tensor
     variance: Tensor
 
     def __init__(self, channels: int, *, scaled: bool) -> None:
         super().__init__()
-        self.scale = nn.Parameter(torch.ones(channels)) if scaled else None
+        if scaled:
+            self.scale = nn.Parameter(torch.ones(channels))
+        else:  # CUDA's kernels give the shift no gradient unless there is a scale.
+            self.register_buffer("scale", torch.ones(channels), persistent=False)
         self.shift = nn.Parameter(torch.zeros(channels))
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("variance", torch.ones(channels))

@@ -124,8 +124,6 @@ class Scorer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
             network = Network(architecture)
-            # Training starts the last layer at zero, where nothing would flow through it.
-            nn.init.kaiming_normal_(_weights(network)[-1], nonlinearity="linear")
         network.mean, network.deviation = self.sample.statistics()
         for step in network.steps:
             step.train(not isinstance(step, Dropout))

@@ -45,6 +45,7 @@ class Exercise:
     images: int
     seconds: float
     losses: tuple[float, ...]
+    stopped_early: bool
 
 
 def train(
@@ -80,7 +81,8 @@ def train(
         optimiser.step(pace, images_before // batch_size + step - 1)
 
         recent.append(loss.detach())
-        finished = stopping.is_due(images_before + seen, batch_size) or done >= 1
+        stopped_early = stopping.is_due(images_before + seen, batch_size)
+        finished = stopped_early or done >= 1
         if finished or step % _STEPS_BETWEEN_CHECKS == 0:
             losses.append(torch.stack(recent).mean().item())
             recent.clear()
@@ -91,7 +93,7 @@ def train(
     network.eval()
     curve = torch.tensor(losses).tensor_split(min(len(losses), 10))
     means = tuple(round(part.mean().item(), 4) for part in curve)
-    return Exercise(seen, time.perf_counter() - start, means)
+    return Exercise(seen, time.perf_counter() - start, means, stopped_early)
 
 
 def _pace(done: float, span: tuple[float, float]) -> float:

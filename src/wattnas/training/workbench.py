@@ -1,11 +1,11 @@
 """Everything that a worker does to a network: train it, score it, export it and measure it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from textwrap import shorten
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import torch
@@ -29,6 +29,8 @@ from wattnas.training.modules import Network
 from wattnas.training.onnx_out import to_onnx
 from wattnas.training.trainer import Allowance, DivergedError, Exercise, train
 from wattnas.training.weights import load_network, save_weights
+
+_Result = TypeVar("_Result")
 
 _PIXELS_AT_ONCE = 2**18
 
@@ -54,8 +56,8 @@ class Setup:
 class Job:
     """Train from `weights`, or afresh, on all training images or `subset` of them.
 
-    `then` is what follows: nothing; a score on validation data and a quick timing; or the
-    examination of a finalist, which is the only use of the test data.
+    `then` is what follows: a score on validation data and a quick timing; or the examination of a
+    finalist, which is the only use of the test data; or a pause, unless its recipe says it is done.
     """
 
     architecture: str
@@ -112,11 +114,10 @@ class Workbench:
         allowance = Allowance(images=1)
         self.run(Job("layer:fc", allowance, seed=0, augmentation=Augmentation(), then="pause"))
 
-    def run(self, job: Job) -> Outcome | Failure:
-        torch.set_num_threads(job.threads)
-        torch.manual_seed(job.seed)
+    def attempt(self, task: Callable[["Workbench"], _Result]) -> _Result | Failure:
+        """A network that diverges or runs out of memory is a failure; anything else is our bug."""
         try:
-            return self._run(job)
+            return task(self)
         except DivergedError as error:
             return Failure(f"diverged: {error}")
         except (MemoryError, RuntimeError) as error:
@@ -134,10 +135,10 @@ class Workbench:
         """The full protocol on (architecture, weights) pairs. Keep the other workers idle."""
         return self._meter.measure([self._workload(*network) for network in networks], seconds)
 
-    def _run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> Outcome:
+        torch.set_num_threads(job.threads)
+        torch.manual_seed(job.seed)
         architecture = self._parse(job.architecture)
-        if (needed := self._bytes_to_train(architecture)) > self._setup.memory_bytes:
-            raise MemoryError(f"it would need about {needed / 1e9:,.1f} GB")
         network = self._network(architecture, job.weights)
         exercise = train(
             network,
@@ -150,7 +151,7 @@ class Workbench:
             validation_loss=partial(self._validation_loss, network),
         )
         outcome = Outcome(save_weights(network), exercise)
-        if job.then == "pause":
+        if job.then == "pause" and not exercise.stopped_early:
             return outcome
 
         # Scores come from the exported file, so that they are the scores that a user gets.
@@ -158,7 +159,7 @@ class Workbench:
         on_card = self._device.type == "cuda"
         file = OnnxModel(exported)
         running = _EagerModel(network) if on_card else file
-        scored = file if job.then == "examine" else running
+        scored = running if job.then == "validate" else file
         valid, test = self._data.valid, self._data.test
         outcome = replace(
             outcome,
@@ -175,12 +176,12 @@ class Workbench:
     def _parse(self, architecture: str) -> Architecture:
         return Architecture.parse(architecture, self._data.resize.shape, len(self._data.classes))
 
-    def _bytes_to_train(self, architecture: Architecture) -> int:
-        """Weights with their gradients and two moments; activations with their gradients."""
-        batch_size = min(architecture.recipe.batch_size, len(self._training_set))
-        return 4 * (4 * architecture.parameters + 2 * batch_size * architecture.activations)
-
     def _network(self, architecture: Architecture, weights: bytes | None) -> Network:
+        # Weights with their gradients and two moments; activations with their gradients.
+        batch_size = min(architecture.recipe.batch_size, len(self._training_set))
+        needed = 4 * (4 * architecture.parameters + 2 * batch_size * architecture.activations)
+        if needed > self._setup.memory_bytes:
+            raise MemoryError(f"it would need about {needed / 1e9:,.1f} GB")
         if weights:
             return load_network(architecture, weights).to(self._device)
         network = Network(architecture).to(self._device)

@@ -54,6 +54,14 @@ def make_strategy(settings: Settings) -> Strategy:
     return STRATEGIES[name](settings)
 
 
+def check_predictor(settings: Settings) -> None:
+    """A mistyped one would otherwise show only after the first trainings."""
+    if settings.predictor != Settings().predictor:
+        from wattnas.predictors import make_predictor
+
+        make_predictor(settings.predictor, seed=settings.seed)
+
+
 def at_random(situation: Situation) -> Proposal | None:
     design = situation.sample()
     return Proposal(design) if design else None
@@ -65,5 +73,8 @@ def starter(situation: Situation) -> Proposal | None:
     if turn >= STARTERS or not (first := situation.sample()):
         return None
     drawn = situation.space.sample_many(_DRAWS_FOR_A_STARTER, situation.rng)
-    designs = sorted([first, *filter(situation.admits, drawn)], key=lambda each: each.effort or 0)
-    return Proposal(designs[int((turn + 0.5) / STARTERS * len(designs))])
+    fitting = (each for each in drawn if situation.admits(each, timed=False))
+    designs = sorted([first, *fitting], key=lambda each: each.effort or 0)
+    place = int((turn + 0.5) / STARTERS * len(designs))
+    smaller = (designs[place >> halvings] for halvings in range(3))
+    return Proposal(next(filter(situation.admits, smaller), first))

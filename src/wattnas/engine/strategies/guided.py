@@ -19,7 +19,14 @@ from wattnas.engine.objective import (
 )
 from wattnas.engine.settings import Settings
 from wattnas.engine.situation import Situation
-from wattnas.engine.strategies.base import STARTERS, Proposal, Strategy, at_random, starter
+from wattnas.engine.strategies.base import (
+    STARTERS,
+    Proposal,
+    Strategy,
+    at_random,
+    check_predictor,
+    starter,
+)
 from wattnas.engine.strategies.halving import promotion
 from wattnas.runs.records import Candidate
 
@@ -51,6 +58,7 @@ class Guided(Strategy):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        check_predictor(settings)
         self._thinker = ThreadPoolExecutor(1)
         self._shortlists: dict[int, Future[_Shortlist | None]] = {}
 

@@ -5,7 +5,7 @@ from random import Random
 
 from wattnas.engine.settings import Settings
 from wattnas.engine.situation import Situation
-from wattnas.engine.strategies.base import Proposal, Strategy, at_random
+from wattnas.engine.strategies.base import Proposal, Strategy, at_random, check_predictor
 
 _THESIS_N, _THESIS_K = 172, 100
 _POOL_OF_A_GRAMMAR = 2000
@@ -17,6 +17,7 @@ class TopK(Strategy):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        check_predictor(settings)
         in_proportion = (settings.evaluations or 10**6) * _THESIS_N // (_THESIS_N + _THESIS_K)
         self._first = settings.train_first or max(min(in_proportion, _THESIS_N), _LEAST_ROWS)
         self._ranking: deque[Proposal] | None = None
