@@ -36,6 +36,13 @@ def test_it_ranks_architectures_that_it_has_not_seen(fitted, toy_space):
     assert scores.r2 > 0.3
 
 
+def test_one_collapsed_training_does_not_spoil_the_rest(model, toy_space):
+    texts, accuracies = toy_space(150)
+    accuracies[0] = 0.1
+    scores = make_predictor(model).fit(texts, accuracies).evaluate(*toy_space(200, seed=1))
+    assert scores.r2 > 0.2
+
+
 def test_renumbering_does_not_change_a_prediction(fitted, toy_space, renumbered):
     texts, _ = toy_space(50, seed=2)
     assert fitted.predict(map(renumbered, texts)) == pytest.approx(fitted.predict(texts), abs=1e-7)
