@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from wattnas.cli import app
 from wattnas.errors import UserError
+from wattnas.predictors import SavedPredictor
 
 PLUGIN = """
 import numpy as np
@@ -84,6 +85,27 @@ def test_tune_names_settings_that_fit_accepts():
     assert pd.read_csv("tuned.csv").equals(pd.read_csv("fitted.csv"))
 
 
+def test_a_tuned_predictor_keeps_its_features():
+    predictor("tune table.csv --model linear --trials 1 --feature joules_per_image --out tuned")
+    assert SavedPredictor.load("tuned").features == ("joules_per_image",)
+
+
+def test_a_spread_of_accuracies_is_not_taken_for_mixed_percent(table):
+    table.assign(accuracy_std=table.index / 10).to_csv("table.csv", index=False)
+    assert "accuracy_std" in predictor("features table.csv")
+
+
+def test_a_constant_target_is_pointed_out():
+    result = CliRunner().invoke(app, "predictor fit table.csv --target constant --out model")
+    assert result.exit_code == 0
+    assert "same constant in every row" in result.stderr
+
+
+def test_a_table_can_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert "27 rows" in predictor("fit ~/table.csv --model linear --out model")
+
+
 def test_features_finds_what_drives_the_target_and_keeps_names_as_text(tmp_path):
     found = json.loads(predictor("features table.csv --json --plot heat.html"))["pearson"]
     assert found["conv count"] > 0.99
@@ -113,6 +135,11 @@ def test_a_run_serves_as_a_table(digits_run):
     [
         ("fit table.csv --target valid_acuracy --out m", "Did you mean valid_accuracy"),
         ("fit table.csv --out table.csv", "would replace the table"),
+        ("rank m table.csv --out m", "would replace the predictor"),
+        ("fit table.csv --model linear:encoding=extended --out m", "table.csv: encoding=extended"),
+        ("fit table.csv --out .", "is a folder"),
+        ("fit table.csv --model linear:alpha=inf --out m", "cannot have alpha=inf"),
+        ("fit table.csv --model forest:seed=99999999999 --out m", "cannot have seed"),
         ("fit absent.csv --out m", "Cannot read absent.csv"),
         ("fit nasbench.tfrecord --out m", "wattnas import"),
         ("rank table.csv table.csv --out r.csv", "table.csv is damaged or not a predictor"),

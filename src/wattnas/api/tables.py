@@ -15,7 +15,7 @@ from wattnas.tabular import NoHeaderError
 
 def open_table(source: str | PathLike[str]) -> Table:
     """Open a Parquet or CSV file, a run's folder, or `nasbench101`, which is downloaded once."""
-    path = Path(source)
+    path = Path(source).expanduser()
     if path.is_dir():
         return _run_table(path)
     if not path.exists() and str(source) == nasbench.NAME:

@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from wattnas.api.plugins import load_plugins
+from wattnas.cli import display
 from wattnas.cli.options import AsJson, Plugins
 from wattnas.errors import UserError
 
@@ -64,7 +65,9 @@ def fit(
     load_plugins(plugins or ())
     predictor = make_predictor(model, seed=seed)
     table = open_table(source).having(target, at_least=_MIN_ROWS).sample(train_size, seed)
-    predictor.fit(table.architectures, table.column(target), _extras(table, features, target))
+    rows = _examples(table, target, features)
+    with _about(source):
+        predictor.fit(*rows)
     SavedPredictor(predictor, target, tuple(features or ())).save(out)
     typer.echo(f"Fitted {model} to {target} of {len(table):,} rows, and saved it as {out}")
 
@@ -91,6 +94,7 @@ def rank(
     from wattnas.spaces.table import is_accuracy, is_cost, write_table
 
     _spare(source, out)
+    _spare(file, out, "predictor")
     load_plugins(plugins or ())
     saved, table = SavedPredictor.load(file), open_table(source)
     architectures, extras = table.architectures, _extras(table, saved.features)
@@ -165,14 +169,14 @@ def compare(
 
     if as_json:
         setup = {"target": target, "score_against": truth, "train_size": train_size, "seed": seed}
-        _print_json(setup | {"models": result.as_records()})
+        display.print_json(setup | {"models": result.as_records()})
     else:
         summary = result.summary()
         measures = summary.columns.unique(0)
         typer.echo(f"Trained on {target} of {train_size:,} rows, scored against {truth} of")
         typer.echo(f"{len(result.true):,} others. Mean (standard deviation) of {splits} splits.\n")
         lines = [[name, *(_spread(*row[m]) for m in measures)] for name, row in summary.iterrows()]
-        _print_table(["model", *measures], lines)
+        typer.echo(display.table(["model", *measures], lines))
     if plot:
         from wattnas.analysis.predictor_figures import density_figure, write_figure
 
@@ -184,6 +188,7 @@ def tune(
     source: Source,
     target: Target = "valid_accuracy",
     model: Model = "gp",
+    features: Features = None,
     sampler: Annotated[
         Literal["tpe", "random"], typer.Option(help="Optuna's default, or random search.")
     ] = "tpe",
@@ -204,7 +209,7 @@ def tune(
     load_plugins(plugins or ())
     predictor = predictors.make_predictor(model, seed=seed)
     table = open_table(source).having(target).sample(train_size, seed)
-    rows = table.architectures, table.column(target)
+    rows = _examples(table, target, features)
     with _progress("Tuning", trials + 1) as advance, _about(source):
         attempts = predictors.tune(
             predictor, *rows, trials=trials, folds=folds, sampler=sampler, on_attempt=advance
@@ -212,12 +217,13 @@ def tune(
 
     found = [{"model": spell(a.predictor), "kendall_tau": a.kendall_tau} for a in attempts]
     if as_json:
-        _print_json({"best": found[0], "trials": found})
+        display.print_json({"best": found[0], "trials": found})
     else:
         lines = [[spell(each.predictor), f"{each.kendall_tau:.4f}"] for each in attempts]
-        _print_table(["--model", f"kendall_tau over {folds} folds"], lines)
+        typer.echo(display.table(["--model", f"kendall_tau over {folds} folds"], lines))
     if out:
-        predictors.SavedPredictor(attempts[0].predictor.fit(*rows), target).save(out)
+        best = attempts[0].predictor.fit(*rows)
+        predictors.SavedPredictor(best, target, tuple(features or ())).save(out)
 
 
 @app.command()
@@ -236,14 +242,26 @@ def features(
     strongest = matrix[target].drop(target).dropna().sort_values(key=abs, ascending=False)
     if as_json:
         whole = json.loads(matrix.to_json())
-        _print_json({"target": target, "pearson": strongest.to_dict(), "matrix": whole})
+        display.print_json({"target": target, "pearson": strongest.to_dict(), "matrix": whole})
     else:
         lines = [[name, f"{r:+.3f}"] for name, r in strongest.items()]
-        _print_table(["feature", f"Pearson with {target}"], lines)
+        typer.echo(display.table(["feature", f"Pearson with {target}"], lines))
     if plot:
         from wattnas.analysis.predictor_figures import correlation_figure, write_figure
 
         write_figure(correlation_figure(matrix), plot)
+
+
+def _examples(
+    table: "Table", target: str, features: Sequence[str] | None
+) -> "tuple[list[str], Array, Array | None]":
+    """The arguments of `Predictor.fit`."""
+    values = table.column(target)
+    rows = table.architectures, values.to_numpy(), _extras(table, features, target)
+    if values.nunique() == 1:
+        warning = f"{table.path} has the same {target} in every row, so all predictions will tie."
+        typer.echo(warning, err=True)
+    return rows
 
 
 def _extras(table: "Table", features: Sequence[str] | None, *targets: str) -> "Array | None":
@@ -262,9 +280,12 @@ def _extras(table: "Table", features: Sequence[str] | None, *targets: str) -> "A
     return np.column_stack(columns) if columns else None
 
 
-def _spare(source: str, out: Path | None) -> None:
-    if out and out.resolve() == Path(source).resolve():
-        raise UserError(f"Writing to {out} would replace the table. Choose another file.")
+def _spare(source: str | Path, out: Path | None, what: str = "table") -> None:
+    """Refuse a harmful or impossible `out` before the work, not after it."""
+    if out and out.is_dir():
+        raise UserError(f"{out} is a folder. Give the name of a file to write.")
+    if out and out.resolve() == Path(source).expanduser().resolve():
+        raise UserError(f"Writing to {out} would replace the {what}. Choose another file.")
 
 
 @contextmanager
@@ -285,14 +306,3 @@ def _progress(label: str, steps: int) -> Iterator[Callable[[object], None]]:
 
 def _spread(mean: float, deviation: float) -> str:
     return f"{mean:#.3g}" if math.isnan(deviation) else f"{mean:#.3g} ({deviation:.2g})"
-
-
-def _print_table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
-    rows = [[str(cell) for cell in row] for row in (header, *lines)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _print_json(value: object) -> None:
-    typer.echo(json.dumps(value, indent=2, allow_nan=False))

@@ -1,6 +1,5 @@
 """The data sets that have a name: where each is found, or downloaded from."""
 
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,9 +7,7 @@ from wattnas.data.array_files import read_cifar, read_idx_files
 from wattnas.data.arrays import read_arrays
 from wattnas.data.cache import cache_folder
 from wattnas.data.collection import Collection
-from wattnas.errors import UserError
-
-logger = logging.getLogger(__name__)
+from wattnas.data.download import fetch
 
 
 @dataclass(frozen=True)
@@ -98,24 +95,8 @@ def _debian_files(download: Download) -> list[Path]:
 
 
 def _fetch(name: str, file: str) -> Path:
-    import pooch
-
-    download, folder = DOWNLOADS[name], cache_folder() / name
-    if not (folder / file).is_file():
-        logger.info("Downloading %s%s", download.url, file)
-    pooch.get_logger().setLevel(logging.WARNING)  # It writes to standard error by itself.
-    try:
-        return Path(pooch.retrieve(download.url + file, f"md5:{download.md5[file]}", file, folder))
-    except PermissionError as error:
-        raise UserError(
-            f"Cannot write to {folder}. Set WATTNAS_CACHE to another folder."
-        ) from error
-    except (OSError, ValueError) as error:  # requests raises the first; a wrong sum, the second.
-        problem = "failed" if isinstance(error, OSError) else "has the wrong checksum"
-        raise UserError(
-            f"The download of {download.url}{file} {problem}.\n"
-            f"Try again, or {_by_hand(name, [file])}."
-        ) from error
+    download, advice = DOWNLOADS[name], f"Try again, or {_by_hand(name, [file])}."
+    return fetch(download.url + file, f"md5:{download.md5[file]}", cache_folder() / name, advice)
 
 
 def _by_hand(name: str, files: list[str]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from wattnas.data.cache import cache_folder
+from wattnas.data.download import fetch
 from wattnas.errors import UserError
 from wattnas.importers.tfrecord import is_tfrecord
 from wattnas.spaces.table import write_table
@@ -49,24 +50,9 @@ def fetch_nasbench101() -> Path:
     """The cached table, downloaded and imported first if need be."""
     table = cached_table_path()
     if not table.is_file():
-        records = _download(table.parent)
+        advice = f"Fetch that file another way, then run: wattnas import {Path(URL).name} {NAME}"
+        records = fetch(URL, f"sha256:{SHA256}", table.parent, advice)
         logger.info("Importing %s", records)
         write_table(read_nasbench(records), table)
         records.unlink()
     return table
-
-
-def _download(folder: Path) -> Path:
-    import pooch
-
-    file = URL.rpartition("/")[2]
-    logger.info("Downloading %s (499 MB)", URL)
-    pooch.get_logger().setLevel(logging.WARNING)  # It writes to standard error by itself.
-    try:
-        return Path(pooch.retrieve(URL, f"sha256:{SHA256}", file, folder))
-    except (OSError, ValueError) as error:  # requests raises the first; a wrong sum, the second.
-        problem = "failed" if isinstance(error, OSError) else "has the wrong checksum"
-        raise UserError(
-            f"The download of {URL} {problem}.\n"
-            f"Fetch that file another way, then run: wattnas import {file} {NAME}"
-        ) from error

@@ -27,9 +27,8 @@ def results_table(
                 continue
             singles |= {f"{measure}_{epochs}_run{run}": v for run, v in enumerate(values, 1)}
             if not measure.startswith("halfway"):
-                means[f"{measure}_{epochs}"] = mean = pd.DataFrame(values.T, dtype=float).mean(
-                    axis=1
-                )
+                mean = pd.DataFrame(values.T, dtype=float).mean(axis=1)
+                means[f"{measure}_{epochs}"] = mean
                 if epochs == max(runs):
                     longest[measure] = mean
     identity = pd.DataFrame(cells, columns=["architecture", "hash", "parameters"])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from wattnas.architecture.graph import Graph
 from wattnas.predictors.base import Examples, Predictor
@@ -59,7 +59,7 @@ class Linear(FlatPredictor):
 
     name = "linear"
 
-    alpha: PositiveFloat = 1.0
+    alpha: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
 
     def regressor(self) -> Any:
         from sklearn.linear_model import Ridge

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, fields
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ class SavedPredictor:
     features: tuple[str, ...] = ()
     """The names of the columns that it takes as `extras`, in order."""
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | PathLike[str]) -> None:
         predictor, examples = self.predictor, self.predictor.examples
         header = {
             "version": FORMAT_VERSION,
@@ -44,14 +45,14 @@ class SavedPredictor:
         }
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         try:
-            with write_atomically(path) as stream:
+            with write_atomically(Path(path)) as stream:
                 stream.write(numpy.save(contiguous, {_KEY: json.dumps(header)}))
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        if not path.is_file():
+    def load(cls, path: str | PathLike[str]) -> Self:
+        if not Path(path).is_file():
             raise UserError(f"There is no file {path}. Make one with wattnas predictor fit.")
         try:
             with safe_open(path, "numpy") as file:

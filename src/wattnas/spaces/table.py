@@ -25,6 +25,9 @@ ARCHITECTURE = "architecture"
 
 _ROWS_AT_ONCE = 2**16
 _ACCURACY = re.compile(r"accuracy|(?<![a-z])acc(?![a-z])", re.IGNORECASE)
+_ABOUT_ACCURACY = re.compile(
+    r"(?<![a-z])(std|stdev|sd|sem|var|variance|rank|drop|delta|diff)(?![a-z])", re.IGNORECASE
+)
 _COST = re.compile(
     r"(?<![a-z])(joules|energy|watts|power|seconds|time|latency|ms|macs|flops|param(eter)?s|"
     r"bytes|memory|size|cost|loss|error)(?![a-z])",
@@ -34,7 +37,7 @@ _COST = re.compile(
 
 def is_accuracy(column: str) -> bool:
     """Whether the name says that a column holds accuracies, which are fractions."""
-    return bool(_ACCURACY.search(column))
+    return bool(_ACCURACY.search(column)) and not _ABOUT_ACCURACY.search(column)
 
 
 def is_cost(column: str) -> bool:
