@@ -23,6 +23,7 @@ def test_a_choice_starts_with_the_most_accurate_and_spreads_along_the_front():
     points = np.array([[0.01, 2.99], [0.5, 3.0], [0.0, 3.0], [0.4, 1.0], [0.9, 0.0]])
     assert best_first(points, 3) == [2, 3, 4]
     assert best_first(points, 9) == [2, 3, 4, 0, 1]
+    assert best_first(np.r_[points, [[3.0, -1.0]]], 9)[-1] == 5
 
 
 def test_a_longer_training_alone_does_not_win():

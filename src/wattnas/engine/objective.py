@@ -69,10 +69,12 @@ def best_first(points: Points, count: int) -> list[int]:
     """Up to `count` indices: front by front, and within a front spread along it.
 
     Each front gives its most accurate point first, then whichever adds the most hypervolume.
+    Points that are too inaccurate to be of use come last, however cheap.
     """
     if not len(points):
         return []
     ranks, reference = moocore.pareto_rank(points), reference_for(points)
+    ranks = ranks + len(points) * (points[:, 0] > reference[0])
     order: list[int] = []
     for rank in np.unique(ranks):
         waiting = sorted(np.flatnonzero(ranks == rank).tolist(), key=lambda at: points[at, 0])

@@ -65,10 +65,11 @@ def _try_augmentations(lab: Lab) -> Augmentation:
     trials = (trial(Augmentation(by, mirror)) for by in shifts for mirror in mirrors)
     drive(partial(next, trials, None), lab.workers.slots, lab.clock.tick)
     logger.debug("Validation accuracy by augmentation: %s", accuracy)
-    return Augmentation(
-        shift=max(shifts, key=lambda by: mean(accuracy[Augmentation(by, m)] for m in mirrors)),
-        mirror=max(mirrors, key=lambda m: mean(accuracy[Augmentation(by, m)] for by in shifts)),
-    )
+    shift = max(shifts, key=lambda by: mean(accuracy[Augmentation(by, m)] for m in mirrors))
+    # A mirror that helps alone may hinder where shifts already vary the images enough.
+    alike = [by for by in shifts if bool(by) == bool(shift)]
+    mirror = max(mirrors, key=lambda m: mean(accuracy[Augmentation(by, m)] for by in alike))
+    return Augmentation(shift, mirror)
 
 
 def _first_stage_images(lab: Lab) -> int:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
+from wattnas.data.augmentation import Augmentation
 from wattnas.engine.evaluator import Evaluation
 from wattnas.engine.lab import Lab
 from wattnas.engine.pacing import LEVELS
@@ -74,8 +75,11 @@ class TrainingEvaluator:
         before = (candidate.stages[-1].images or 0) if weights else 0
         # Every stage gets its images, unless that would eat far into the finalists' time.
         seconds = max(self.seconds_left(), 0) + max(lab.clock.left / 20, _LEAST_SECONDS)
-        allowance = Allowance(max(self._images_due(candidate) - before, 1), seconds)
-        job = Job(candidate.design.architecture, allowance, seed, lab.augmentation, weights, before)
+        due = self._images_due(candidate)
+        allowance = Allowance(max(due - before, 1), seconds)
+        # While images are still new to a network, varying them only slows it down.
+        augmentation = lab.augmentation if due > 2 * len(lab.data.train) else Augmentation()
+        job = Job(candidate.design.architecture, allowance, seed, augmentation, weights, before)
         return partial(self._evaluate, candidate, job)
 
     def _evaluate(self, candidate: Candidate, job: Job) -> Evaluation:

@@ -11,6 +11,7 @@ from wattnas.architecture import recipe as recipes
 from wattnas.architecture.recipe import DenserRecipe, Recipe
 from wattnas.training.modules import Network
 
+_WIDEST_DENSE = 192  # for Muon: at 1,024 units, its update takes three times the rest of a step
 _DENSER_KERNEL_DECAY = 0.001
 _DENSER_EPSILON = 1e-7
 
@@ -94,14 +95,17 @@ def _optimisers(
     match recipe:
         case recipes.Muon(lr=lr):
             *hidden, head = kernels
+            wide = [each for each in hidden if each.ndim == 2 and min(each.shape) > _WIDEST_DENSE]
+            narrow = [each for each in hidden if not any(each is other for other in wide)]
             rest = [
-                {"params": [head], "lr": 6 * lr / math.sqrt(head.shape[1]), "weight_decay": 0.05},
-                {"params": vectors, "lr": lr / 4, "weight_decay": 0},
+                {"params": [each], "lr": 6 * lr / math.sqrt(each.shape[1]), "weight_decay": 0.05}
+                for each in (*wide, head)
             ]
+            rest.append({"params": vectors, "lr": lr / 4, "weight_decay": 0})
             # Weights fade over about two epochs, which holds little data to a stronger decay.
             decay = min(1 / (2 * epoch_steps), 0.01) / lr
             return [
-                Muon(hidden, lr, decay, dtype),
+                Muon(narrow, lr, decay, dtype),
                 optim.AdamW(rest, betas=(0.9, 0.99), fused=True),
             ]
         case recipes.AdamW(lr=lr):

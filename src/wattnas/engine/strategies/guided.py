@@ -79,6 +79,8 @@ class Guided(Strategy):
         gains = _expected_gains(
             outlook, np.r_[self.prospects(situation), outlook.medians[believed]]
         )
+        # A large network takes the time of several small ones, though it also teaches more.
+        gains /= np.sqrt([each.design.effort or 1 for each in shortlist.proposals])
         for at in map(int, (-gains).argsort(kind="stable")):
             if situation.admits((proposal := shortlist.proposals[at]).design):
                 return replace(proposal, notes=_notes(shortlist, at, situation))
