@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wattnas.engine.objective import best_first, hypervolume_gains, projected_points
-from wattnas.engine.sharing import share_out
+from wattnas.engine.timetable import share_out
 from wattnas.runs.records import Candidate, Stage
 from wattnas.spaces.space import Design
 

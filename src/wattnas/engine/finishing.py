@@ -4,31 +4,24 @@ Training goes in pieces, each saved, so a kill loses little and the workers end 
 """
 
 import logging
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from random import Random
 
 from wattnas.engine.lab import Lab
 from wattnas.engine.loop import Work, drive
-from wattnas.engine.sharing import next_in_line, share_out
+from wattnas.engine.timetable import Timetable
 from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Trainee
-from wattnas.runs.records import Candidate, Final, Stage, cost_of
-from wattnas.training.trainer import Allowance
+from wattnas.runs.records import Candidate, Final, Stage
 from wattnas.training.workbench import Failure, Job, Outcome, Workbench
 
 logger = logging.getLogger(__name__)
 
-_PIECES_IN_A_ROUND = 20
-_PIECE_SECONDS = 2.0, 600.0
-_PIECE_IMAGES = 250_000
-_LEAST_SECONDS = 0.1
 _MEASURING_SHARE = 0.08
 _CLOSING_SECONDS = 0.7
-_RUNTIME_MACS_A_SECOND = 5e10
 
 
 def choose(lab: Lab, finalists: Sequence[Candidate]) -> None:
@@ -53,110 +46,47 @@ def finish(lab: Lab) -> None:
         logger.warning("Measured again, every finalist is over the limit on time or energy.")
 
 
-@dataclass(frozen=True)
-class _Running:
-    until_progress: float
-    until_seconds_left: float
-
-
 class _Finishing:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
-        self._running: dict[int, _Running] = {}
         self._retried: set[int] = set()
-        count = len(self._trainees) + sum(bool(each.final) for each in lab.journal.candidates)
-        self._closing_seconds = _measuring_seconds(lab, count) + _CLOSING_SECONDS
+        finalists = {each.id for each in lab.journal.candidates if each.final}
+        finalists |= {each.candidate for each in lab.clock.round.trainees or ()}
+        self._timetable = Timetable(lab, _measuring_seconds(lab, len(finalists)) + _CLOSING_SECONDS)
 
     def next_work(self) -> Work[Outcome | Failure] | None:
-        lab, round_ = self._lab, self._lab.clock.round
-        waiting = [each for each in self._trainees.values() if each.candidate not in self._running]
-        if not waiting:
+        if not (piece := self._timetable.book()):
             return None
-        if round_.evaluations:
-            trainee, allowance = waiting[0], self._counted_piece(waiting[0], round_.evaluations)
-        else:
-            trainee, allowance = self._timed_piece(waiting)
+        lab, round_, (trainee, allowance) = self._lab, self._lab.clock.round, piece
         candidate = lab.journal.candidates[trainee.candidate]
-        if weights := lab.journal.read(files.piece_weights(round_, trainee)):
-            before = trainee.images
-        else:
-            weights, stage = (
-                lab.journal.read(files.latest_weights(candidate)),
-                candidate.latest_stage,
-            )
-            before = (stage.images or 0) if weights and stage else 0
         seed = Random(f"{lab.settings.seed}:{round_.number}:{candidate.id}:{trainee.pieces}")
+        # Spare cores become threads, except in a counted run, which has to repeat.
+        threads = lab.workers.slots // len(self._timetable.unfinished) if round_.budget else 1
         job = Job(
             candidate.design.architecture,
             allowance,
             seed.getrandbits(32),
             lab.augmentation,
-            weights,
-            before,
-            threads=self._threads if round_.budget else 1,
+            *self._weights_and_images(candidate, trainee),
+            threads=max(threads, 1),
             then="examine" if allowance.span[1] == 1 else "pause",
         )
-        seconds = allowance.seconds + (job.then == "examine") * self._examining_seconds(candidate)
-        self._running[candidate.id] = _Running(allowance.span[1], self._seconds_left - seconds)
         effort = candidate.design.effort or 0
         return Work(partial(lab.run, job, effort), partial(self._record, trainee, job))
 
-    @property
-    def _trainees(self) -> dict[int, Trainee]:
-        """Those that are not done yet."""
-        trainees = self._lab.clock.round.trainees or ()
-        return {t.candidate: t for t in trainees if t.progress < 1 and not t.failure}
-
-    @property
-    def _threads(self) -> int:
-        return max(self._lab.workers.slots // len(self._trainees), 1)
-
-    @property
-    def _seconds_left(self) -> float:
-        return self._lab.clock.left - self._closing_seconds
-
-    def _counted_piece(self, trainee: Trainee, evaluations: int) -> Allowance:
-        images = self._lab.pacing.finishing_images(evaluations)
-        pieces = math.ceil(images / _PIECE_IMAGES)
-        return Allowance(images / pieces, span=(trainee.progress, (trainee.pieces + 1) / pieces))
-
-    def _timed_piece(self, waiting: list[Trainee]) -> tuple[Trainee, Allowance]:
-        seconds = self._seconds_for_each()
-        shortest, longest = _PIECE_SECONDS
-        piece = min(max(self._lab.clock.length / _PIECES_IN_A_ROUND, shortest), longest)
-        idle = {trainee.candidate: seconds[trainee.candidate] for trainee in waiting}
-        trainee = self._trainees[next_in_line(idle, self._seconds_left, piece)]
-        due, done = max(idle[trainee.candidate], _LEAST_SECONDS), trainee.progress
-        if due < 1.5 * piece:
-            return trainee, Allowance(seconds=due, span=(done, 1.0))
-        return trainee, Allowance(seconds=piece, span=(done, done + (1 - done) * piece / due))
-
-    def _seconds_for_each(self) -> dict[int, float]:
-        """The training time still due to each, such that all see about as many images."""
-        left = self._seconds_left
-        total = left * self._lab.workers.slots
-        needs, caps = {}, {}
-        for number, trainee in self._trainees.items():
-            candidate = self._lab.journal.candidates[number]
-            running = self._running.get(number, _Running(trainee.progress, left))
-            taken = max(left - running.until_seconds_left, 0)
-            if running.until_progress < 1:
-                taken += self._examining_seconds(candidate)
-                needs[number] = (candidate.design.effort or 1) * (1 - running.until_progress)
-                caps[number] = left - taken
-            total -= taken
-        return share_out(total, needs, caps)
-
-    def _examining_seconds(self, candidate: Candidate) -> float:
-        data = self._lab.data
-        per_image = max(
-            cost_of("time", candidate.design, candidate.energy) or 0,
-            (candidate.design.macs or 0) / _RUNTIME_MACS_A_SECOND,
-        )
-        return 0.1 + per_image * (len(data.valid) + len(data.test))
+    def _weights_and_images(
+        self, candidate: Candidate, trainee: Trainee
+    ) -> tuple[bytes | None, int]:
+        """The most trained weights that are still kept, and how many images they have seen."""
+        journal, stage = self._lab.journal, candidate.latest_stage
+        if weights := journal.read(files.piece_weights(self._lab.clock.round, trainee)):
+            return weights, trainee.images
+        if stage and (weights := journal.read(files.latest_weights(candidate))):
+            return weights, stage.images or 0
+        return None, 0
 
     def _record(self, trainee: Trainee, job: Job, outcome: Outcome | Failure) -> None:
-        del self._running[trainee.candidate]
+        self._timetable.release(trainee)
         journal, clock = self._lab.journal, self._lab.clock
         if isinstance(outcome, Failure):
             self._record_failure(trainee, outcome.reason)
