@@ -16,6 +16,8 @@ from wattnas.architecture import operations as op
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import ActivationName, Node, Window
 
+_COLOURS = 3
+
 
 class Network(nn.Module):
     """Takes images [N, H, W, C] of 0 to 255, as an exported file does, and gives logits."""
@@ -30,6 +32,17 @@ class Network(nn.Module):
         self.register_buffer("deviation", torch.full((channels,), 255.0))
         nodes, self._sources = zip(*architecture.wiring(), strict=True)
         self.steps = nn.ModuleList(map(_module, nodes))
+
+    @torch.no_grad()
+    def prime(self) -> None:
+        """Start blocks out as the identity, and all logits equal.
+
+        From purely random weights, the first 50 steps rank deep networks below shallow ones.
+        """
+        for step in self.steps:
+            if isinstance(step, Convolution) and step.norm and step.weight.shape[1] > _COLOURS:
+                nn.init.dirac_(step.weight[: step.weight.shape[1]])
+        self.steps[-1].get_parameter("weight").zero_()
 
     def forward(self, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         pixels = ((images - self.mean) / self.deviation).to(dtype)

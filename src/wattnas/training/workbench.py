@@ -186,6 +186,7 @@ class Workbench:
             return load_network(architecture, weights).to(self._device)
         network = Network(architecture).to(self._device)
         network.mean, network.deviation = self._statistics
+        network.prime()
         return network
 
     def _workload(self, text: str, weights: bytes | None) -> Workload:
