@@ -46,6 +46,12 @@ def test_help_loads_no_heavy_library(cli):
     assert not {"numpy", "pydantic"} & modules
 
 
+def test_a_late_mistake_stands_alone_on_standard_error(cli, tmp_path):
+    done = cli("train", "digits", "--out", tmp_path, "--architecture", "layer:cnv", succeeds=False)
+    assert "Images: 1,197 train" in done.stdout
+    assert done.stderr == "layer:cnv is not a known layer. Did you mean conv?\n"
+
+
 def test_a_whole_front_is_measured_and_estimates_say_so(digits_run, cli):
     measured = json.loads(cli("measure", digits_run.folder, "--json").stdout)["front"]
     assert [item["id"] for item in measured] == [pick.id for pick in digits_run.front]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -126,6 +127,9 @@ class Run:
 
     def __getitem__(self, number: int) -> Pick:
         return Pick(self.record.candidate(number), self.record)
+
+    def __iter__(self) -> Iterator[Pick]:
+        return iter(self.candidates)
 
     @property
     def folder(self) -> Path:

@@ -1,12 +1,12 @@
-"""Messages and progress on standard error: live on a terminal, plain lines elsewhere."""
+"""The library's messages, and progress: live on a terminal, plain lines elsewhere."""
 
 import logging
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
@@ -17,17 +17,23 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LINES = 20
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+class _Printer(logging.Handler):
+    """Warnings go to standard error; so does news, unless standard output is for people too."""
 
-class _ToConsole(logging.Handler):
+    news_is_output = False
+
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(record.getMessage())
+        is_output = self.news_is_output and record.levelno < logging.WARNING
+        print(record.getMessage(), file=sys.stdout if is_output else sys.stderr, flush=True)
+
+
+_PRINTER = _Printer()
 
 
 def show_messages() -> None:
     logger = logging.getLogger("wattnas")
-    logger.handlers = [_ToConsole()]
+    logger.addHandler(_PRINTER)
     logger.setLevel(logging.INFO)
 
 
@@ -36,10 +42,11 @@ def progress_shown() -> Iterator[Callable[["Progress"], None]]:
     """Meanwhile SIGTERM acts as Ctrl-C does, even where a shell has started us ignoring that."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    if not console.is_terminal:
+    _PRINTER.news_is_output = True
+    if not sys.stdout.isatty():
         yield _Lines()
         return
-    with Live(console=console, auto_refresh=False, transient=True) as live:
+    with Live(auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty()) as live:
 
         def draw(progress: "Progress") -> None:
             front = candidates_table(progress.run.front) if progress.run.front else ""
@@ -58,7 +65,7 @@ class _Lines:
         if moment != self._last:
             self._last = moment
             accuracies = (percent(each.summary()["valid_accuracy"]) for each in run.front)
-            console.print(f"{_status(progress)}; front: {' '.join(accuracies) or 'none yet'}")
+            print(f"{_status(progress)}; front: {' '.join(accuracies) or 'none yet'}", flush=True)
 
 
 def _status(progress: "Progress") -> str:

@@ -135,8 +135,9 @@ class _Finishing:
             candidate = replace(candidate, final=final, energy=candidate.energy or outcome.energy)
             name = partial(files.finalist_file, candidate.id, number)
             journal.write({name("onnx"): result.model, name("safetensors"): outcome.weights})
+        journal.put(candidate)  # first, or Ctrl-C could save a trainee as done without its model
         self._update(trainee)
-        journal.commit(candidate)
+        journal.commit()
 
     def _update(self, trainee: Trainee) -> None:
         trainees = self._lab.clock.round.trainees or ()

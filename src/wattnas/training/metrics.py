@@ -14,15 +14,15 @@ BALANCING: dict[Metric, float] = {"mean-recall": 1.0, "macro-f1": 0.5, "accuracy
 
 def score(metric: Metric, truth: Labels, predicted: Labels) -> float:
     """A fraction. The means are over the classes that occur in `truth`."""
-    right = truth == predicted
-    if metric == "accuracy":
-        return float(right.mean())
-    support = np.bincount(truth)
-    hits = np.bincount(truth, weights=right)
-    if metric == "macro-f1":
-        support_and_guesses = support + np.bincount(predicted, minlength=len(hits))[: len(hits)]
-        return float(np.mean(2 * hits[support > 0] / support_and_guesses[support > 0]))
-    return float(np.mean(hits[support > 0] / support[support > 0]))
+    present, support = np.unique(truth, return_counts=True)
+    hits = np.bincount(truth, weights=truth == predicted)[present]
+    guesses = np.bincount(predicted, minlength=present[-1] + 1)[present]
+    scores = {
+        "accuracy": hits.sum() / len(truth),
+        "mean-recall": np.mean(hits / support),
+        "macro-f1": np.mean(2 * hits / (support + guesses)),
+    }
+    return round(float(scores[metric]), 12)  # or an exact 91% could fall short of 0.91
 
 
 def confusion(truth: Labels, predicted: Labels) -> tuple[tuple[int, int, int], ...]:
