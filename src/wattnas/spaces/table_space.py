@@ -8,12 +8,13 @@ from itertools import count
 from random import Random
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from wattnas.architecture.graph import Edges, Graph, canonical, parse_graph
 from wattnas.spaces.space import Design
 
-_NEIGHBOURS = 40
+_NEIGHBOURS = 500
 
 
 class TableSpace:
@@ -21,7 +22,7 @@ class TableSpace:
 
     def __init__(self, architectures: Sequence[str]) -> None:
         self._architectures = architectures
-        self._nearest: dict[int, list[int]] = {}
+        self._nearest: dict[int, NDArray[np.intp]] = {}
         self.size = len(architectures)
 
     def sample(self, rng: Random) -> Design:
@@ -36,8 +37,12 @@ class TableSpace:
             own = traits.by_row[[row]]
             distances = squares - 2 * (traits.by_column[:, own.indices] @ own.data)
             nearest = np.argpartition(distances, min(_NEIGHBOURS, self.size - 1))
-            self._nearest[row] = sorted(nearest[: _NEIGHBOURS + 1].tolist())
-        return self._design(rng.choice(self._nearest[row]), mutations=("neighbour",))
+            nearest = np.sort(nearest[: _NEIGHBOURS + 1])
+            self._nearest[row] = nearest[distances[nearest].argsort(kind="stable")]
+        # Ranks are drawn on a log scale: most steps are short, but many draws reach far.
+        ranked = self._nearest[row]
+        rank = int(len(ranked) ** rng.random()) % len(ranked)
+        return self._design(int(ranked[rank]), mutations=("neighbour",))
 
     def identity(self, design: Design) -> Hashable:
         return _identity(design.architecture)

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from wattnas.engine.surrogate import Outlook, Surrogate
 
 _PARENTS = 8
-_MUTANTS_OF_EACH = 24
-_FRESH_FROM_A_GRAMMAR, _FRESH_FROM_A_TABLE = 48, 1500
+# How many designs are drawn, and how many mutants of each parent: a table's cost far less to make.
+_DRAWS_FROM_A_GRAMMAR, _DRAWS_FROM_A_TABLE = (48, 24), (1500, 400)
 _CLIMBERS = 5
 _MOST_LESSONS = 400
 
@@ -112,14 +112,14 @@ class Guided(Strategy):
         new_predictor = partial(make_predictor, self.settings.predictor, seed=self.settings.seed)
         surrogate = Surrogate([*lessons.values()], situation.cost, situation.limits, new_predictor)
 
-        fresh = _FRESH_FROM_A_TABLE if situation.space.size else _FRESH_FROM_A_GRAMMAR
+        fresh, brood = _DRAWS_FROM_A_TABLE if situation.space.size else _DRAWS_FROM_A_GRAMMAR
         drawn = [Proposal(each) for each in situation.space.sample_many(fresh, situation.rng)]
         parents = [Proposal(replace(c.design, mutations=()), c) for c in ranked[:_PARENTS]]
-        first = _assess([*drawn, *_mutants(parents, situation)], situation, surrogate)
+        first = _assess([*drawn, *_mutants(parents, brood, situation)], situation, surrogate)
         if not first:
             return None
         climbers = (-_expected_gains(first.outlook, known)).argsort(kind="stable")[:_CLIMBERS]
-        further = _mutants([first.proposals[at] for at in climbers], situation)
+        further = _mutants([first.proposals[at] for at in climbers], brood, situation)
         second = _assess(further, situation, surrogate)
         if not second:
             return first
@@ -151,13 +151,13 @@ def _as_of(size: int, situation: Situation, seed: int) -> Situation:
     return replace(situation, candidates=candidates, running=(), rng=Random(f"{seed}/{size}"))
 
 
-def _mutants(parents: Sequence[Proposal], situation: Situation) -> list[Proposal]:
+def _mutants(parents: Sequence[Proposal], brood: int, situation: Situation) -> list[Proposal]:
     """Each keeps the evaluated ancestor of its parent, and all the mutations since."""
     return [
         Proposal(replace(child, mutations=parent.design.mutations + child.mutations), parent.parent)
         for parent in parents
-        for child in (
-            situation.space.mutate(parent.design, situation.rng) for _ in range(_MUTANTS_OF_EACH)
+        for child in dict.fromkeys(
+            situation.space.mutate(parent.design, situation.rng) for _ in range(brood)
         )
     ]
 
