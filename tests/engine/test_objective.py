@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattnas.engine.objective import best_first, hypervolume_gains, projected_points
+from wattnas.engine.objective import best_first, hypervolume_gains, log_error, projected_points
 from wattnas.engine.timetable import share_out
 from wattnas.runs.records import Candidate, Stage
 from wattnas.spaces.space import Design
@@ -24,6 +24,11 @@ def test_a_choice_starts_with_the_most_accurate_and_spreads_along_the_front():
     assert best_first(points, 3) == [2, 3, 4]
     assert best_first(points, 9) == [2, 3, 4, 0, 1]
     assert best_first(np.r_[points, [[3.0, -1.0]]], 9)[-1] == 5
+
+
+def test_one_perfect_score_does_not_make_the_rest_of_the_front_useless():
+    points = np.array([[log_error(1.0), 2], [log_error(1.0), 3], [log_error(0.98), 1]])
+    assert best_first(points, 2) == [0, 2]
 
 
 def test_a_longer_training_alone_does_not_win():

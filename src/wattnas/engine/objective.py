@@ -13,7 +13,8 @@ Points = NDArray[np.float64]
 
 _ERROR_FLOOR = 0.002  # keeps a perfect score on a small validation set finite
 _MARGIN = 0.1
-_WORST_USEFUL_ERROR = math.log(3)  # times the lowest
+# A network is of use with up to three times the lowest error, and always with 10%.
+_USEFUL_FACTOR, _ALWAYS_USEFUL = math.log(3), math.log(0.1)
 
 
 def log_error(accuracy: float) -> float:
@@ -60,7 +61,8 @@ def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
 def reference_for(points: Points) -> Points:
     """The corner from which hypervolume is taken: beyond it a network is of no interest."""
     front = points[moocore.is_nondominated(points)]
-    worst_error = min(front[:, 0].max(), front[:, 0].min() + _WORST_USEFUL_ERROR)
+    useful = max(front[:, 0].min() + _USEFUL_FACTOR, _ALWAYS_USEFUL)
+    worst_error = min(front[:, 0].max(), useful)
     corner: Points = np.array([worst_error, points[:, 1].max()]) + _MARGIN
     return corner
 
