@@ -19,6 +19,8 @@ class Layer(Options):
     model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
     kind: ClassVar[str]
+    joins: ClassVar[Literal["concatenate", "add"]] = "concatenate"
+    """What becomes of several inputs."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
@@ -36,10 +38,13 @@ class Layer(Options):
 
 # Fast-DENSER's layers, with the meaning that they have there.
 
-Padding = Literal["same", "valid"]
+Padding = Literal["same", "valid", "centred"]
+"""`centred` is PyTorch's habit: half the window on every side, whatever the stride."""
 
 
 def _window(side: int, stride: int, padding: Padding, over: Shape) -> Window:
+    if padding == "centred":
+        return Window.centred(side, stride)
     return Window.same(side, stride, over) if padding == "same" else Window((side, side), stride)
 
 
@@ -111,6 +116,41 @@ class FullyConnected(Layer):
         return source.then(
             op.Convolution(self.num_units, per_pixel, bias=self.bias, activation=self.act)
         )
+
+
+# What other people's networks are made of, besides.
+
+
+class Depthwise(Layer):
+    """A convolution of each channel on its own."""
+
+    kind = "depthwise"
+    filter_shape: PositiveInt
+    stride: PositiveInt = 1
+    padding: Padding = "same"
+    act: ActivationName = "linear"
+    bias: bool = True
+
+    def build(self, source: Node) -> Node:
+        width = source.channels
+        window = _window(self.filter_shape, self.stride, self.padding, source.shape)
+        return source.then(op.Convolution(width, window, width, self.bias, activation=self.act))
+
+
+class Activation(Layer):
+    kind = "activation"
+    act: ActivationName
+
+    def build(self, source: Node) -> Node:
+        return source.activated(self.act)
+
+
+class Add(Activation):
+    """The sum of its inputs."""
+
+    kind = "add"
+    joins = "add"
+    act: ActivationName = "linear"
 
 
 # Blocks for frugal networks.

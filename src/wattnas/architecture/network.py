@@ -1,8 +1,9 @@
 """A phenotype applied to an image shape: exactly the network that is trained and exported."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from math import prod
 from typing import Self
 
@@ -20,25 +21,45 @@ class Architecture:
     """Two phenotypes that build the same network have the same `str()`.
 
     `nodes` run in order, from the image to the logits. `notes` say where the network differs from
-    the phenotype that it was read from.
+    the phenotype that it was read from. With a `middle_point`, `early` is the network that is cut
+    after that layer: all its nodes but its own output layer are among `nodes`.
     """
 
     layers: tuple[LayerText, ...]
     recipe: Recipe
     nodes: tuple[Node, ...]
     notes: tuple[str, ...]
+    middle_point: int | None = None
+    early: "Architecture | None" = None
 
     @classmethod
     def parse(cls, text: str, image_shape: Shape, classes: int) -> Self:
         """Build `text` for images of (height, width, channels); the last layer gets `classes`."""
         phenotype = Phenotype.parse(text)
-        recipe = read_recipe(phenotype.settings)
-        notes = list(_ignored(phenotype.settings, recipe, "The recipe"))
-        built, output = _build(phenotype.layers, image_shape, classes, notes)
-        return cls(_reachable(built), recipe, _in_running_order(output), tuple(notes))
+        settings = dict(phenotype.settings)
+        wanted_cut = settings.pop("middle_point", None)
+        recipe = read_recipe(settings)
+        notes = list(_ignored(settings, recipe, "The recipe"))
+        built, outputs = _build(phenotype.layers, image_shape, classes, notes)
+        *hidden, last = _needed(built)
+        cut = _cut(wanted_cut, hidden, notes)
+        full = cls(_reachable(built), recipe, _in_running_order(outputs[last]), tuple(notes))
+        if cut is None:
+            return full
+        head = outputs[cut].flattened().then(outputs[last].operation)
+        layers = {at: built[at] for at in hidden if at <= cut}
+        layers[last] = replace(built[last], inputs=(cut,))
+        early = cls(_reachable(layers), recipe, _in_running_order(head), ())
+        return replace(full, middle_point=hidden.index(cut), early=early)
 
     def __str__(self) -> str:
-        return str(Phenotype(self.layers, self.recipe.tokens()))
+        cut = {"middle_point": str(self.middle_point)} if self.early else {}
+        return str(Phenotype(self.layers, self.recipe.tokens() | cut))
+
+    @property
+    def full(self) -> Self:
+        """Without the early output."""
+        return replace(self, middle_point=None, early=None)
 
     @property
     def image_shape(self) -> Shape:
@@ -70,7 +91,9 @@ class Architecture:
 
         Fitted to training times on a CPU, where small networks mostly wait for memory.
         """
-        return self.macs + 55 * self.activations + 5 * self.parameters + 1_000_000
+        head = self.early.nodes[-1] if self.early else None
+        weights = head.operation.macs(head.inputs[0].shape) if head else 0
+        return self.macs + 55 * self.activations + 5 * self.parameters + 6 * weights + 1_000_000
 
     def wiring(self) -> Iterator[tuple[Node, list[int]]]:
         """Each node after the image, with the positions of its inputs in `nodes`."""
@@ -81,8 +104,8 @@ class Architecture:
 
 def _build(
     layers: Sequence[LayerText], image_shape: Shape, classes: int, notes: list[str]
-) -> tuple[dict[int, LayerText], Node]:
-    """The layers that fit, by position, and the logits. The others go as in Fast-DENSER."""
+) -> tuple[dict[int, LayerText], dict[int, Node]]:
+    """The layers that fit and their outputs, by position. The others go as in Fast-DENSER."""
     outputs = {IMAGE: Node(op.Operation(), (), image_shape)}
     built: dict[int, LayerText] = {}
     for position, text in enumerate(layers):
@@ -95,11 +118,11 @@ def _build(
         if not inputs:
             dropped = text.inputs[0] if len(text.inputs) == 1 else position
             inputs = (max(source for source in outputs if source < dropped),)
-        source = _merge([outputs[source] for source in inputs])
-        reads_one_layer = len(inputs) == 1 and inputs != (IMAGE,)
-        if isinstance(layer, FullyConnected) and (reads_one_layer or is_last):
-            source = source.flattened()
         try:
+            source = (_add if layer.joins == "add" else _merge)([outputs[at] for at in inputs])
+            reads_one_layer = len(inputs) == 1 and inputs != (IMAGE,)
+            if isinstance(layer, FullyConnected) and (reads_one_layer or is_last):
+                source = source.flattened()
             layer = layer.fitted(source.shape)
             # The last softmax belongs to the loss in training, and to the exported file.
             outputs[position] = (layer.but(act="linear") if is_last else layer).build(source)
@@ -107,7 +130,22 @@ def _build(
             notes.append(f"{place} is dropped: {reason}.")
         else:
             built[position] = LayerText(layer.kind, layer.tokens(), inputs)
-    return built, outputs[len(layers) - 1]
+    return built, outputs
+
+
+def _cut(wanted: str | None, hidden: list[int], notes: list[str]) -> int | None:
+    """The hidden layer that feeds the early output: the one asked for, or the nearest before it."""
+    if wanted is None:
+        return None
+    if not re.fullmatch("[0-9]{1,9}", wanted):
+        raise UserError(f"middle_point:{wanted} is no layer. Give a position, counting from 0.")
+    if not hidden:
+        notes.append("There is no hidden layer, and so no early output.")
+        return None
+    cut = max((at for at in hidden if at <= int(wanted)), default=hidden[0])
+    if cut != int(wanted):
+        notes.append(f"Layer {wanted} is no hidden layer, so the early output reads layer {cut}.")
+    return cut
 
 
 def _read(text: LayerText, place: str) -> Layer:
@@ -132,6 +170,10 @@ def _ignored(tokens: Mapping[str, str], options: Options, place: str) -> Iterato
     return (f"{place} has no use for {key}." for key in tokens if key not in known)
 
 
+def _add(sources: list[Node]) -> Node:
+    return reduce(lambda total, source: total.then(op.Combine("add"), source), sources)
+
+
 def _merge(sources: list[Node]) -> Node:
     """Join on channels, after max-pooling larger maps down to the smallest."""
     if len(sources) == 1:
@@ -142,24 +184,31 @@ def _merge(sources: list[Node]) -> Node:
     height, width = (min(source.shape[axis] for source in sources) for axis in (0, 1))
 
     def shrunk(source: Node) -> Node:
-        size = (source.shape[0] - height + 1, source.shape[1] - width + 1)
-        return source if size == (1, 1) else source.then(op.Pool("max", Window(size)))
+        rows, columns = op.plane(source.shape)
+        stride = min(rows // height, columns // width)
+        size = (rows - (height - 1) * stride, columns - (width - 1) * stride)
+        return source if size == (1, 1) else source.then(op.Pool("max", Window(size, stride)))
 
     first, *others = map(shrunk, sources)
     return first.then(op.Concatenate(), *others)
 
 
-def _reachable(built: dict[int, LayerText]) -> tuple[LayerText, ...]:
-    """The layers that the output depends on, numbered afresh."""
-    needed = {IMAGE, max(built)}
+def _needed(built: dict[int, LayerText]) -> list[int]:
+    """The positions of the last layer and of all that it depends on, in order."""
+    needed = {max(built)}
     for position in reversed(built):
         if position in needed:
             needed.update(built[position].inputs)
-    number = {position: index for index, position in enumerate(sorted(needed), IMAGE)}
+    return sorted(needed - {IMAGE})
+
+
+def _reachable(built: dict[int, LayerText]) -> tuple[LayerText, ...]:
+    """The layers that the output depends on, numbered afresh."""
+    needed = _needed(built)
+    number = {position: index for index, position in enumerate([IMAGE, *needed], IMAGE)}
     return tuple(
-        LayerText(layer.kind, layer.options, tuple(number[source] for source in layer.inputs))
-        for position, layer in built.items()
-        if position in needed
+        replace(built[at], inputs=tuple(number[source] for source in built[at].inputs))
+        for at in needed
     )
 
 

@@ -48,8 +48,8 @@ class Window:
 
     @classmethod
     def centred(cls, side: int, stride: int = 1) -> "Window":
-        """An odd window, padded alike on all sides."""
-        half = side // 2
+        """Padded alike on all sides, so that an odd window keeps the size."""
+        half = (side - 1) // 2
         return cls((side, side), stride, (half, half, half, half))
 
     @classmethod

@@ -33,8 +33,11 @@ def main() -> None:
         # Labels and file names need not fit the locale's encoding.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     show_messages()
+    arguments = sys.argv[1:]
+    if {"-d", "--dataset"} & {*arguments} and arguments[0].startswith("-"):
+        arguments.insert(0, "search")  # Fast-DENSER has these flags and no commands.
     try:
-        sys.exit(app(prog_name="wattnas", standalone_mode=False))
+        sys.exit(app(arguments, prog_name="wattnas", standalone_mode=False))
     except typer.TyperException as error:  # a mistyped command or option, as one line
         typer.echo(error.format_message(), err=True)
         sys.exit(error.exit_code)

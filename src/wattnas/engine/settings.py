@@ -1,12 +1,13 @@
 """Every setting of a run, and how a config file and `KEY=VALUE` pairs change them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import json5
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PositiveInt, ValidationError
 
+from wattnas.architecture.recipe import Fraction
 from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
 from wattnas.engine.quantities import Count, Joules, Seconds
@@ -18,9 +19,22 @@ from wattnas.training.metrics import Metric
 DEFAULT_BUDGET = 600.0
 
 FREE_ON_RESUME = frozenset(
-    {"budget", "evaluations", "device", "workers", "plugins", "grammar", "patience"}
+    {"budget", "evaluations", "generations", "max_epochs"}
+    | {"device", "workers", "plugins", "patience"}
+    | {"grammar", "preset", "save_path", "seeds"}
 )
-"""Settings that may differ between the commands of a run. A grammar is compared by its rules."""
+"""Settings that may differ between the commands of a run: its goal, its machine, and those that
+are compared by their effect."""
+
+Seed = Annotated[int, Field(ge=0)]
+FitnessFunction = Callable[[Mapping[str, Any]], float]
+
+
+def _name_of(fitness: FitnessFunction | str) -> str:
+    """A run stores no code, so it knows a user's function by name."""
+    if isinstance(fitness, str):
+        return fitness
+    return f"{getattr(fitness, '__name__', type(fitness).__name__)}()"
 
 
 class Settings(BaseModel):
@@ -30,7 +44,10 @@ class Settings(BaseModel):
 
     budget: Seconds | None = None
     evaluations: PositiveInt | None = None
-    seed: int = Field(default=0, ge=0)
+    seed: Seed = 0
+    seeds: tuple[Seed, ...] = ()
+    save_path: Path | None = None
+    preset: str | None = None
     strategy: str = "guided"
     cost: Cost | None = None
     target: str | None = None
@@ -43,6 +60,12 @@ class Settings(BaseModel):
 
     grammar: Path | None = None
     structure: Structure | None = None
+    levels_back: PositiveInt | None = None
+    partition: bool | None = None
+    cascade_tolerance: Fraction = 0.001
+    start_from: str | Path | None = None
+    start_weights: Path | None = None
+    inherit: bool | None = None
 
     size: PositiveInt | None = None
     valid_fraction: float | None = None
@@ -57,6 +80,18 @@ class Settings(BaseModel):
     population: PositiveInt = 20
     tournament: PositiveInt = 5
     train_first: int | None = Field(default=None, ge=2)
+
+    offspring: int = Field(default=4, ge=1, le=1024)
+    generations: PositiveInt | None = None
+    max_epochs: Count | None = None
+    train_time: Seconds | None = None
+    mutations: dict[str, Fraction] = {}
+    module_archive: bool = False
+    fitness: Annotated[FitnessFunction | str, PlainSerializer(_name_of)] = "accuracy"
+    full_threshold: Fraction = 0.80
+    early_threshold: Fraction = 0.85
+    power_weight: float | None = Field(default=None, ge=0)
+    sensing: bool | None = None
 
     device: str = "auto"
     workers: int | None = Field(default=None, ge=1, le=1024)

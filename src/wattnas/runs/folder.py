@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from wattnas.errors import UserError
+from wattnas.inference.part import PartName
 from wattnas.runs.ledger import Header, Ledger, Round, Trainee
 from wattnas.runs.records import Candidate
 
@@ -32,8 +33,8 @@ def piece_weights(round_: Round, trainee: Trainee) -> str:
     return f"weights/{trainee.candidate}-round{round_.number}-piece{trainee.pieces}.safetensors"
 
 
-def finalist_file(candidate: int, round_: int, suffix: str) -> str:
-    return f"finalists/{candidate}-round{round_}.{suffix}"
+def finalist_file(candidate: int, round_: int, suffix: str, part: PartName = "full") -> str:
+    return f"finalists/{candidate}-round{round_}{f'-{part}' * (part != 'full')}.{suffix}"
 
 
 def latest_weights(candidate: Candidate) -> str:

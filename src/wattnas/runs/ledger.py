@@ -84,8 +84,10 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Ledger:
-    """`augmentation`, `first_stage_images` and `power` are settled before the first candidate,
-    so that all candidates compare.
+    """All but `rounds` and `verdict` is settled before the first candidate, so that all compare.
+
+    `stage_seconds` is the length of a stage of training, where that is a time. `sensing` says that
+    every candidate is measured with the sensor.
     """
 
     rounds: tuple[Round, ...] = ()
@@ -93,3 +95,5 @@ class Ledger:
     first_stage_images: int | None = None
     power: PowerModel | None = None
     verdict: Verdict | None = None
+    stage_seconds: float | None = None
+    sensing: bool = False

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from wattnas.energy.reading import EnergyReading
+from wattnas.inference.part import Part, PartName
 from wattnas.spaces.space import Design
 
 Cost = Literal["energy", "time", "macs", "parameters", "none"]
@@ -12,9 +13,10 @@ Cost = Literal["energy", "time", "macs", "parameters", "none"]
 
 @dataclass(frozen=True)
 class Stage:
-    """One stretch of training. `images` counts those of the earlier stages too; `seconds` not.
+    """One stretch of training. `images` and `epochs` count the earlier stages too; `seconds` not.
 
-    `after` is how many candidates the run had just before this result came.
+    `after` is how many candidates the run had just before this result came. `parts` holds the
+    early partition and the cascade of a network that has a `middle_point`.
     """
 
     valid_accuracy: float
@@ -22,6 +24,19 @@ class Stage:
     seconds: float | None = None
     losses: tuple[float, ...] = ()
     after: int = 0
+    epochs: float | None = None
+    generation: int | None = None
+    fitness: float | None = None
+    parts: dict[PartName, Part] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ModuleRecord:
+    """A module of a genotype. `energy` is that of its `layers` alone, under an output layer."""
+
+    rule: str
+    layers: str
+    energy: EnergyReading | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +79,8 @@ class Final:
 class Candidate:
     """One evaluated architecture. A strategy learns from `stages` and `energy`, never `final`.
 
-    `notes` holds whatever its strategy wants on record.
+    `notes` holds whatever its strategy wants on record. `generation` is the latest in which it
+    was trained, where the strategy has generations.
     """
 
     id: int
@@ -75,6 +91,13 @@ class Candidate:
     energy: Reading | None = None
     failure: str | None = None
     final: Final | None = None
+    generation: int | None = None
+    modules: tuple[ModuleRecord, ...] = ()
+
+    @property
+    def born(self) -> int | None:
+        """Its first generation."""
+        return self.stages[0].generation if self.stages else self.generation
 
     @property
     def latest_stage(self) -> Stage | None:
@@ -101,12 +124,29 @@ class Candidate:
             "parameters": design.parameters,
             "finalist": self.final is not None,
             "images_trained": stage and stage.images,
+            "epochs": stage and stage.epochs,
             "parent": self.parent,
             "mutations": list(design.mutations),
             "failure": self.failure,
             "remarks": list(design.remarks),
+            **self._where_known(),
             **self.notes,
         }
+
+    def _where_known(self) -> dict[str, Any]:
+        """What only some strategies and networks have."""
+        figures: dict[str, Any] = {
+            "generation": self.born,
+            "fitness": self.stages[-1].fitness if self.stages else None,
+            "middle_point": self.design.middle_point,
+        }
+        for name, part in self.latest_stage.parts.items() if self.latest_stage else ():
+            own = vars(part) | {
+                key: getattr(part.energy, key, None)
+                for key in ("joules_per_image", "seconds_per_image", "watts")
+            }
+            figures |= {f"{name}_{key}": value for key, value in own.items() if key != "energy"}
+        return {key: value for key, value in figures.items() if value is not None}
 
 
 def cost_of(cost: Cost, design: Design, energy: Reading | None) -> float | None:

@@ -126,6 +126,7 @@ class Run:
         return {
             **candidate.summary(),
             "stages": [asdict(stage) for stage in candidate.stages],
+            "modules": [asdict(module) for module in candidate.modules],
             "reading": energy and asdict(energy),
             "test_recall": {str(classes[index]): share for index, share in recalls.items()} or None,
         }

@@ -46,6 +46,7 @@ def describe(architecture: Architecture) -> Design:
         parameters=architecture.parameters,
         effort=architecture.effort,
         remarks=architecture.notes,
+        middle_point=architecture.middle_point,
     )
 
 

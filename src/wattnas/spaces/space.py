@@ -21,6 +21,7 @@ class Design:
     parameters: int | None = None
     effort: int | None = None
     remarks: tuple[str, ...] = ()
+    middle_point: int | None = None
 
 
 class Space(Protocol):
