@@ -104,6 +104,14 @@ def test_cifar_keeps_its_colours_and_official_order(
     assert data.classes == ("zebra", "ant")
     assert contents(data, "test") == paired(batches[0].transpose(0, 2, 3, 1), data.classes * 4)
     assert len(data.train) + len(data.valid) == 8 * len(train_files)
+    if name == "cifar100":
+        assert load_images("cifar100-fine").fingerprint == data.fingerprint
+
+
+@pytest.mark.parametrize("name", ["svhn", "tiny-imagenet", "cifar100-coarse"])
+def test_fast_densers_other_sets_say_how_to_give_them(name):
+    with pytest.raises(UserError, match=rf"not built in.*\./{name}.*\.npz"):
+        load_images(name)
 
 
 def test_digits_work_offline_and_span_the_pixel_range():

@@ -8,6 +8,7 @@ from wattnas.data.arrays import read_arrays
 from wattnas.data.cache import cache_folder
 from wattnas.data.collection import Collection
 from wattnas.data.download import fetch
+from wattnas.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,22 @@ DOWNLOADS = {
         {"cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"},
     ),
 }
-NAMES = ("digits", *DOWNLOADS)
+BUILT_IN = ("digits", *DOWNLOADS)
+
+# Fast-DENSER's other names.
+_ALIASES = {"cifar100-fine": "cifar100"}
+_NOT_BUILT_IN = ("cifar100-coarse", "svhn", "tiny-imagenet")
+
+NAMES = (*BUILT_IN, *_ALIASES, *_NOT_BUILT_IN)
 
 
 def read_named(name: str, size: int | None) -> Collection:
+    name = _ALIASES.get(name, name)
+    if name in _NOT_BUILT_IN:
+        raise UserError(
+            f"{name} is not built in. Give its images as a folder of class folders, as in "
+            f"./{name}, or as an .npz file with x_train, y_train, x_test and y_test."
+        )
     if name == "digits":
         from sklearn.datasets import load_digits
 
