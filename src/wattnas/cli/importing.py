@@ -1,28 +1,34 @@
 """`wattnas import`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wattnas.errors import UserError
+import wattnas
 
 
 def import_(
-    source: Annotated[Path, typer.Argument(help="A NAS-Bench-101 file: TFRecord or HDF5.")],
+    source: Annotated[
+        Path,
+        typer.Argument(
+            help="A Fast-DENSER experiment or run folder; or a NAS-Bench-101 TFRecord or HDF5 file."
+        ),
+    ],
     dest: Annotated[
         Path,
-        typer.Argument(help="A .parquet or .csv file, or nasbench101 to use that name as a table."),
+        typer.Argument(
+            help="A folder for the runs; or for the table, a .parquet or .csv file, or nasbench101."
+        ),
     ],
 ) -> None:
-    """Turn another tool's results into a table."""
-    from wattnas.importers import nasbench
-    from wattnas.spaces.table import write_table
-
-    if str(dest) == nasbench.NAME:
-        dest = nasbench.cached_table_path()
-    elif dest.suffix.lower() not in (".parquet", ".csv"):
-        raise UserError(f"Cannot tell the format of {dest}. End its name in .parquet or .csv.")
-    frame = nasbench.read_nasbench(source)
-    write_table(frame, dest)
-    typer.echo(f"Wrote {len(frame):,} architectures and {frame.shape[1]} columns to {dest}")
+    """Turn another tool's results into runs or a table."""
+    imported = wattnas.import_results(source, dest)
+    if isinstance(imported, list):
+        for run in imported:
+            typer.echo(f"Wrote {len(run.candidates):,} networks to {run.folder}")
+        typer.echo(f"Next: wattnas show {shlex.quote(str(imported[0].folder))}")
+    else:
+        rows, columns = imported.frame.shape
+        typer.echo(f"Wrote {rows:,} architectures and {columns} columns to {imported.path}")
