@@ -8,7 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wattnas.api.importing import import_results as import_results
     from wattnas.api.measuring import measure as measure
+    from wattnas.api.power import power as power
     from wattnas.api.results import Pick as Pick
     from wattnas.api.results import Run as Run
     from wattnas.api.results import open as open
@@ -25,9 +27,11 @@ _HOMES = {
     "Run": "api.results",
     "UserError": "errors",
     "experiment": "api.searching",
+    "import_results": "api.importing",
     "measure": "api.measuring",
     "open": "api.results",
     "open_table": "api.tables",
+    "power": "api.power",
     "predict": "inference.predict",
     "score": "api.scoring",
     "search": "api.searching",

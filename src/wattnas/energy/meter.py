@@ -1,5 +1,6 @@
 """The energy of inference on one device: from its sensor, or else a labelled estimate."""
 
+import logging
 import math
 import re
 import time
@@ -17,9 +18,13 @@ from wattnas.errors import UserError
 
 __all__ = ["Meter", "PowerModel", "Workload"]
 
+logger = logging.getLogger(__name__)
+
 # What each finalist gets when there is no sensor, and in how many turns.
 TIMING_SECONDS = 0.2
 TIMING_ROUNDS = 10
+# Long enough for a CPU clock that ticks every 16 ms, as that of Windows does.
+CLOCK_WINDOW_SECONDS = 0.25
 
 
 class Meter:
@@ -96,6 +101,26 @@ class Meter:
                 return readings
         return self._time_in_turns(workloads, min(deadline, time.perf_counter() + timing_seconds))
 
+    def measure_draw(
+        self, workload: Workload, windows: int, window_seconds: float | None = None
+    ) -> tuple[EnergyReading, int]:
+        """A reading of any code, and how many of its `windows` were good.
+
+        An estimate too is then the mean draw: whole windows count, and all of this process's
+        threads, since arbitrary code may wait, vary from call to call, or hand its work on.
+        """
+        sources = [(self._clock_as_sensor(), window_seconds or CLOCK_WINDOW_SECONDS)]
+        if sensor := self._sensor:
+            seconds = window_seconds or protocol.WINDOW_SECONDS
+            if seconds >= (shortest := sensor.shortest_window_seconds):
+                sources.insert(0, (sensor, seconds))
+            else:
+                logger.warning("The sensor needs windows of %g s; energy is estimated.", shortest)
+        for source, seconds in sources:
+            if kept := protocol.take_turns(source, [workload], windows, seconds):
+                return protocol.summarise(source, workload, kept[0]), len(kept[0])
+        raise UserError("The code used too little CPU time to be seen. Give longer windows.")
+
     def seconds_needed(self, count: int) -> float:
         """How long `measure` takes over `count` workloads when it has no cap."""
         return count * (protocol.FULL_SECONDS if self._sensor else TIMING_SECONDS)
@@ -119,6 +144,11 @@ class Meter:
     @property
     def _busy_watts(self) -> float:
         return self.power.core_watts if self._cuda_index is None else self.power.gpu_watts
+
+    def _clock_as_sensor(self) -> Sensor:
+        busy_seconds = time.process_time if self._cuda_index is None else time.perf_counter
+        counters = (lambda: busy_seconds() * self._busy_watts,)
+        return Sensor(ESTIMATE, self.hardware, counters, shortest_window_seconds=0.0)
 
     def _time_in_turns(self, workloads: Sequence[Workload], deadline: float) -> list[EnergyReading]:
         turn_seconds = (deadline - time.perf_counter()) / TIMING_ROUNDS / len(workloads)

@@ -1,6 +1,7 @@
 """Reading a sensor: long windows, taken in turns, with the doubtful ones thrown away."""
 
 import logging
+import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ LAP_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class _Window:
+class Window:
     joules: float
     seconds: float
     images: int
@@ -42,8 +43,21 @@ def read_sensor(
         logger.info("There is too little time to trust the sensor; energy is estimated.")
         return None
     window_seconds = min(WINDOW_SECONDS, seconds_each / rounds)
+    kept = take_turns(sensor, workloads, rounds, window_seconds, deadline)
+    if kept is None:
+        return None
+    return [summarise(sensor, *pair) for pair in zip(workloads, kept, strict=True)]
 
-    kept: list[list[_Window]] = [[] for _ in workloads]
+
+def take_turns(
+    sensor: Sensor,
+    workloads: Sequence[Workload],
+    rounds: int,
+    window_seconds: float,
+    deadline: float = math.inf,
+) -> list[list[Window]] | None:
+    """The good windows of each workload, at most `rounds`; None if the first of any fails."""
+    kept: list[list[Window]] = [[] for _ in workloads]
     for _ in range(rounds):
         for workload, windows in zip(workloads, kept, strict=True):
             if window := _take_turn(sensor, workload, window_seconds, deadline):
@@ -51,12 +65,12 @@ def read_sensor(
             elif not windows:
                 logger.warning("The %s sensor gave no reading; energy is estimated.", sensor.source)
                 return None
-    return [_summarise(sensor, *pair) for pair in zip(workloads, kept, strict=True)]
+    return kept
 
 
 def _take_turn(
     sensor: Sensor, workload: Workload, seconds: float, deadline: float
-) -> _Window | None:
+) -> Window | None:
     for _ in range(ATTEMPTS):
         if time.perf_counter() + seconds * TURN > deadline:
             break
@@ -67,12 +81,12 @@ def _take_turn(
         laps = run_laps(workload, seconds, LAP_SECONDS)
         after, end = sensor.read(), time.perf_counter()
         if joules := joules_between(before, after):
-            return _Window(joules, end - start, sum(lap.images for lap in laps))
+            return Window(joules, end - start, sum(lap.images for lap in laps))
         logger.info("The %s counter wrapped, was reset or stood still.", sensor.source)
     return None
 
 
-def _summarise(sensor: Sensor, workload: Workload, windows: list[_Window]) -> EnergyReading:
+def summarise(sensor: Sensor, workload: Workload, windows: list[Window]) -> EnergyReading:
     energies = [window.joules / window.images for window in windows]
     joules_per_image = statistics.median(energies)
     seconds_per_image = statistics.median(window.seconds / window.images for window in windows)
