@@ -68,10 +68,23 @@ class Parameter:
 
     def spell(self, values: tuple[float, ...], last_layer: int) -> str:
         if self.high is None:
-            choices = max(last_layer - self.low + 1, 1)
+            choices = self._choices(last_layer)
             values = tuple(self.low + min(int(share * choices), choices - 1) for share in values)
         numbers = (str(int(value)) if self.step else repr(value) for value in values)
         return f"{self.name}:{','.join(numbers)}"
+
+    def nearest(self, number: float, last_layer: int = 0) -> float:
+        """The value that `spell` writes as `number`, or as close to it as the range allows."""
+        if self.high is None:
+            choices = self._choices(last_layer)
+            return (min(max(number - self.low, 0), choices - 1) + 0.5) / choices
+        if self.step is None:
+            return min(max(number, self.low), self.high)
+        steps = min(max(round((number - self.low) / self.step), 0), self._steps(self.high))
+        return self.low + steps * self.step
+
+    def _choices(self, last_layer: int) -> float:
+        return max(last_layer - self.low + 1, 1)
 
     def _at(self, share: float) -> float:
         if self.high is None:
@@ -79,10 +92,7 @@ class Parameter:
         start, end = self._ends(self.high)
         value = start + share * (end - start)
         value = math.exp(value) if self.log else value
-        if self.step is None:
-            return min(max(float(f"{value:.4g}"), self.low), self.high)
-        steps = min(max(round((value - self.low) / self.step), 0), self._steps(self.high))
-        return self.low + steps * self.step
+        return self.nearest(value if self.step else float(f"{value:.4g}"))
 
     def _share(self, value: float) -> float:
         if self.high is None:
