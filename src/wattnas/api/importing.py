@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wattnas.api.results import Run
-from wattnas.engine.denser_config import BASE_SETTINGS, denser_settings, is_denser_config
+from wattnas.engine.denser_config import BASE_SETTINGS
 from wattnas.engine.settings import Settings, read_config
 from wattnas.errors import UserError
 from wattnas.importers import fast_denser
@@ -77,9 +77,7 @@ def _settings_near(source: Path, *, is_one_run: bool) -> Settings:
     layers: tuple[dict[str, Any], ...] = BASE_SETTINGS, {"cost": "parameters"}
     if path := next(filter(Path.is_file, (place / "config.json" for place in places)), None):
         try:
-            if is_denser_config(config := read_config(path)):
-                config = denser_settings(config, str(path))
-            return Settings.merged(config, *layers)
+            return Settings.merged(read_config(path), *layers)
         except UserError as error:
             logger.warning("%s\nThe runs are imported without the settings of %s.", error, path)
     return Settings.merged(*layers)

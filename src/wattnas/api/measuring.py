@@ -11,11 +11,9 @@ from wattnas.energy.meter import Meter, Workload
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import EnergyReading
 from wattnas.errors import UserError
-from wattnas.inference.model import OnnxModel
+from wattnas.inference.model import WORKLOAD_BATCHES, OnnxModel
 
 logger = logging.getLogger(__name__)
-
-_MOST_IMAGES = 256
 
 
 def measure(
@@ -48,7 +46,9 @@ def measure(
     def workload(model: OnnxModel) -> Workload:
         if images is None:
             return model.workload(None, batch_size, size)
-        pixels = read_images(find_images(Path(images))[:_MOST_IMAGES], model.card.resize).images
+        paths = find_images(Path(images))
+        spread_out = paths[:: max(len(paths) // WORKLOAD_BATCHES, 1)]  # and so over all classes
+        pixels = read_images(spread_out, model.card.resize).images
         if not len(pixels):
             raise UserError(f"{images} holds no readable image. Give a folder of images.")
         return model.workload(pixels, batch_size)

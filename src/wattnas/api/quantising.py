@@ -91,7 +91,7 @@ def _reload(run: Run, settings: Settings, source: Any) -> ImageData:
         data = load_images(
             facts.source if source is None else source,
             size=settings.size,
-            seed=settings.seed,
+            seed=settings.splitting_seed,
             valid_fraction=settings.valid_fraction,
             test_fraction=settings.test_fraction,
         )

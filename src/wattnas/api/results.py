@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from wattnas.data.cache import write_atomically
-from wattnas.errors import UserError
+from wattnas.errors import UserError, suggest
+from wattnas.inference.part import PartName
 from wattnas.runs import folder as files
 from wattnas.runs import run as runs
 from wattnas.runs.records import Candidate
@@ -41,49 +42,81 @@ class Pick:
         keys = ("id", "valid_accuracy", "test_accuracy", "joules_per_image", "energy_source")
         return f"Pick({', '.join(f'{key}={getattr(self, key)!r}' for key in keys)})"
 
-    def export(self, path: str | os.PathLike[str], *, int8: bool = False, data: Any = None) -> Path:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        part: PartName = "full",
+        int8: bool = False,
+        data: Any = None,
+    ) -> Path:
         """Write an ONNX file from uint8 images [N, H, W, C] to probabilities [N, classes].
 
-        With `int8` it is the model of `quantised(data)`, whose figures and drawbacks are logged.
+        A partitioned network has an `early` and a `cascade` `part` besides the full one.
+        With `int8` it is the model of `quantised`, whose figures and drawbacks are logged.
         """
         path = onnx_path(path)
         if not int8:
-            return write_model(self.onnx(), path)
-        result = self.quantised(data)
+            return write_model(self.onnx(part), path)
+        result = self.quantised(data, part)
         logger.info("float32: %s\nint8: %s", result.float32, result.int8)
         for drawback in result.drawbacks:
             logger.warning(drawback)
         return write_model(result.int8.onnx, path)
 
-    def quantised(self, data: Any = None) -> "Quantisation":
+    def quantised(self, data: Any = None, part: PartName = "full") -> "Quantisation":
         """The model in int8, calibrated on training data, and measured beside the float model.
 
         `data` is the run's data, needed only if it has moved or was in memory.
         """
         from wattnas.api.quantising import quantise_and_compare
 
-        return quantise_and_compare(self.onnx(), self.source, data, tested=bool(self.record.final))
+        if part == "cascade":
+            raise UserError("A cascade cannot be quantised. Choose --part full or early.")
+        tested = bool(self.record.final)
+        return quantise_and_compare(self.onnx(part), self.source, data, tested=tested)
 
-    def onnx(self) -> bytes:
+    def onnx(self, part: PartName = "full") -> bytes:
         """What `export` writes. For a finalist, it is the very file that was tested."""
         card = self._card()
+        self._check(part)
         if final := self.record.final:
-            return self._read(files.finalist_file(self.record.id, final.round, "onnx"))
+            return self._read(files.finalist_file(self.record.id, final.round, "onnx", part))
         from wattnas.training.onnx_out import to_onnx
 
-        return to_onnx(self._architecture(), self._weights(), card)
+        weights, threshold = self._weights(), self.record.summary().get("cascade_threshold")
+        return to_onnx(self._architecture(), weights, card, part, threshold)
 
-    def module(self) -> "nn.Module":
+    def module(self, part: PartName = "full") -> "nn.Module":
         """The network in evaluation mode, from images [N, H, W, C] of 0 to 255 to logits."""
+        from wattnas.training.partition import partition
         from wattnas.training.weights import load_network
 
-        return load_network(self._architecture(), self._weights())
+        self._check(part)
+        if part == "cascade":
+            raise UserError("A cascade exists only as an ONNX file. Export it.")
+        return load_network(
+            *partition(self._architecture(), self._weights(), early=part == "early")
+        )
+
+    def _check(self, part: str) -> None:
+        if part not in (names := get_args(PartName)):
+            raise UserError(f"There is no part named {part}. {suggest(part, names)}")
+        if part != "full" and self.record.design.middle_point is None:
+            raise UserError(
+                f"Candidate {self.record.id} has no early output. Search with --set partition=true."
+            )
 
     def _card(self) -> "ModelCard":
         from wattnas.data.resize import ResizeRule
         from wattnas.inference.card import ModelCard
 
         data = self.source.header.data
+        if tool := self.source.header.environment.get("imported_from"):
+            raise UserError(
+                f"{self.source.folder} came from {tool} without weights. To train a candidate: "
+                f"wattnas search DATA --start-from {self.source.folder}:{self.record.id}"
+            )
         if data.resize is None:
             raise UserError(f"{self.source.folder} searched a table, so it has no trained models.")
         return ModelCard(data.classes, ResizeRule.from_json(data.resize))
@@ -154,6 +187,12 @@ class Run:
         if not self.front:
             raise UserError(f"{self.folder} has no model within its limits yet. Search for longer.")
         return self.front[-1]
+
+    def fittest(self) -> Pick:
+        """The candidate with the highest fitness, where the strategy goes by one."""
+        if not (candidate := self.record.fittest):
+            raise UserError(f"{self.folder} has no fitness on record. Use best() or cheapest().")
+        return Pick(candidate, self.record)
 
     def cheapest(self, min_accuracy: float = 0.0) -> Pick:
         """The cheapest model whose validation accuracy is at least the fraction `min_accuracy`."""

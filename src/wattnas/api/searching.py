@@ -39,7 +39,10 @@ def search(
     `on_progress` is called about once a second. Raises `UserError`.
     """
     started = time.monotonic()
-    chosen, folder = _settings(config, settings), run_folder(data, out)
+    chosen = _settings(config, settings)
+    if out is None and chosen.save_path:
+        out = chosen.save_path / "run_0"
+    folder = run_folder(data, out)
     if table := as_table(data):
         from wattnas.engine.tables import search_table
 
@@ -60,8 +63,15 @@ def experiment(
     on_progress: OnProgress = _ignore,
     **settings: Any,
 ) -> list[Run]:
-    """Repeat a search: run K has the whole budget, the seed plus K, and the folder `out/run_K`."""
-    folder, seed = run_folder(data, out), _settings(config, settings).seed
+    """Repeat a search: run K has the whole budget and the folder `out/run_K`.
+
+    Its seed is the Kth of the setting `seeds`, or else `seed` plus K.
+    """
+    chosen = _settings(config, settings)
+    folder = run_folder(data, chosen.save_path if out is None else out)
+    numbers = range(runs) if isinstance(runs, int) else runs
+    if chosen.seeds and max(numbers, default=0) >= len(chosen.seeds):
+        raise UserError(f"There is no seed for run {max(numbers)}. Add one to the config's list.")
     if is_run(folder):
         raise UserError(f"{folder} holds a single run, not an experiment. Choose a new --out.")
     data = as_table(data) or data
@@ -71,9 +81,9 @@ def experiment(
             out=folder / f"run_{number}",
             config=config,
             on_progress=on_progress,
-            **settings | {"seed": seed + number},
+            **settings | {"seed": chosen.seeds[number] if chosen.seeds else chosen.seed + number},
         )
-        for number in (range(runs) if isinstance(runs, int) else runs)
+        for number in numbers
     ]
 
 
@@ -121,4 +131,6 @@ def _settings(
     from_file = read_config(Path(config)) if config else {}
     settings = Settings.merged(stored or {}, from_file, given)
     load_plugins(settings.plugins)
-    return settings
+    if "seed" in settings.model_fields_set or not settings.seeds:
+        return settings.model_copy(update={"seeds": ()})
+    return settings.model_copy(update={"seed": settings.seeds[0]})

@@ -68,12 +68,12 @@ class Architecture:
     @cached_property
     def parameters(self) -> int:
         """Trainable weights."""
-        return sum(node.operation.parameters(node.inputs[0].shape) for node in self.nodes[1:])
+        return sum(node.parameters for node in self.nodes[1:])
 
     @cached_property
     def macs(self) -> int:
         """Multiply-accumulates of the convolutions and dense layers, for one image."""
-        return sum(node.operation.macs(node.inputs[0].shape) for node in self.nodes[1:])
+        return sum(node.macs for node in self.nodes[1:])
 
     @cached_property
     def activations(self) -> int:
@@ -91,9 +91,8 @@ class Architecture:
 
         Fitted to training times on a CPU, where small networks mostly wait for memory.
         """
-        head = self.early.nodes[-1] if self.early else None
-        weights = head.operation.macs(head.inputs[0].shape) if head else 0
-        return self.macs + 55 * self.activations + 5 * self.parameters + 6 * weights + 1_000_000
+        early_head = 6 * self.early.nodes[-1].parameters if self.early else 0
+        return self.macs + 55 * self.activations + 5 * self.parameters + early_head + 1_000_000
 
     def wiring(self) -> Iterator[tuple[Node, list[int]]]:
         """Each node after the image, with the positions of its inputs in `nodes`."""

@@ -223,6 +223,14 @@ class Node:
     def channels(self) -> int:
         return self.shape[-1]
 
+    @property
+    def parameters(self) -> int:
+        return self.operation.parameters(self.inputs[0].shape)
+
+    @property
+    def macs(self) -> int:
+        return self.operation.macs(self.inputs[0].shape)
+
     def flattened(self) -> "Node":
         return self if len(self.shape) == 1 else self.then(Flatten())
 

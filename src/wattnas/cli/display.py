@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -57,19 +57,24 @@ def print_json(value: object) -> None:
 
 
 def candidates_table(candidates: Iterable["Candidate"]) -> str:
-    def line(row: dict[str, Any]) -> list[object]:
-        return [
-            row["id"],
-            percent(row["valid_accuracy"]),
-            percent(row["test_accuracy"]),
-            energy(row["joules_per_image"], row["energy_source"]),
-            quantity(row["seconds_per_image"], "s"),
-            quantity(row["macs"]),
-            quantity(row["parameters"]),
-        ]
+    """A line for each, and under it one for each of its other parts."""
+
+    def lines(row: dict[str, Any]) -> Iterator[list[object]]:
+        for name, prefix in ((row["id"], ""), (" early", "early_"), (" cascade", "cascade_")):
+            if f"{prefix}valid_accuracy" in row:
+                joules = row.get(f"{prefix}joules_per_image")
+                yield [
+                    name,
+                    percent(row[f"{prefix}valid_accuracy"]),
+                    percent(row.get(f"{prefix}test_accuracy")),
+                    energy(joules, joules and row["energy_source"]),
+                    quantity(row.get(f"{prefix}seconds_per_image"), "s"),
+                    quantity(row[f"{prefix}macs"]),
+                    quantity(row[f"{prefix}parameters"]),
+                ]
 
     header = ["id", "validation", "test", "energy/image", "time/image", "MACs", "parameters"]
-    return table(header, (line(candidate.summary()) for candidate in candidates))
+    return table(header, (line for each in candidates for line in lines(each.summary())))
 
 
 def describe(run: "Run") -> str:
@@ -79,12 +84,19 @@ def describe(run: "Run") -> str:
     lines = [
         f"{run.folder}: {len(run.candidates):,} candidates"
         + f" ({failed:,} failed)" * bool(failed)
-        + f" in {duration(spent.seconds)}, for {energy(spent.joules, spent.source)}."
+        + f" in {duration(spent.seconds)}"
+        + (f", for {energy(spent.joules, spent.source)}." if spent.joules else ".")
     ]
     if not run.front:
         return "\n".join([*lines, "No model is within the limits yet."])
     state = "Front" if run.finished else "Provisional front (the run is unfinished)"
     lines += [f"{state}, cheapest first:", "", candidates_table(run.front), ""]
+    if fittest := run.fittest:
+        row = fittest.summary()
+        lines.append(
+            f"The fittest is {fittest.id}, of generation {row.get('generation', 0)}, "
+            f"with {row['fitness']:.4f}."
+        )
     best = run.front[-1]
     if isinstance(reading := best.latest_energy, EnergyReading):
         lines.append(conditions(reading))

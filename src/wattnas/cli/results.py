@@ -11,6 +11,7 @@ import wattnas
 from wattnas.cli import display
 from wattnas.cli.options import AsJson, Plugins, RunFolder
 from wattnas.errors import UserError
+from wattnas.inference.part import PartName
 
 if TYPE_CHECKING:
     from wattnas.api.quantising import Quantisation
@@ -32,6 +33,7 @@ def export(
     min_accuracy: Annotated[
         float | None, typer.Option(help="The cheapest with this validation accuracy, as in 0.91.")
     ] = None,
+    part: Annotated[PartName, typer.Option(help="Of a network with an early output.")] = "full",
     int8: Annotated[
         bool, typer.Option("--int8", help="Quantise it, and measure it beside the float model.")
     ] = False,
@@ -56,11 +58,11 @@ def export(
     else:
         pick = opened.best() if min_accuracy is None else opened.cheapest(min_accuracy)
     if int8:
-        result = pick.quantised(data)
+        result = pick.quantised(data, part)
         write_model(result.int8.onnx, file)
         typer.echo(_side_by_side(pick.id, result))
     else:
-        pick.export(file)
+        pick.export(file, part=part)
         typer.echo(display.candidates_table([pick.record]))
     if not pick.finalist:
         typer.echo("This is no finalist: it has had only a short training, and no test.")

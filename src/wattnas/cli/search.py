@@ -24,25 +24,27 @@ def _option(text: str, metavar: str, *names: str, panel: str | None = None) -> A
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
-Data = Annotated[
-    str,
-    typer.Argument(
-        help="digits, fashion-mnist, mnist, cifar10, cifar100; a folder of class folders; "
-        "a CSV of paths and labels; an .npz; a folder of IDX files; or, to search, a table."
-    ),
-]
+_DATA = typer.Argument(
+    help="digits, fashion-mnist, mnist, cifar10, cifar100; a folder of class folders; "
+    "a CSV of paths and labels; an .npz; a folder of IDX files; or, to search, a table."
+)
 Budget = Annotated[str | None, _option("Wall-clock time in all; 10m by default.", "TIME")]
 Seed = Annotated[int | None, _option("0 by default.", "N")]
 Metric = Annotated[str | None, _option("mean-recall (the default), accuracy or macro-f1.", "NAME")]
 Size = Annotated[int | None, _option("The longer side of the images; at most 64 by default.", "PX")]
 Device = Annotated[str | None, _option("auto (the default), cpu, cuda or cuda:N.", "NAME")]
 Workers = Annotated[int | None, _option("By default one for each core, or one on a GPU.", "N")]
-Config = Annotated[Path | None, _option("Settings as JSON.", "FILE")]
+Config = Annotated[
+    Path | None, _option("Settings as JSON: ours, or Fast-DENSER's.", "FILE", "--config", "-c")
+]
 Assignments = Annotated[list[str] | None, _option("Change any setting.", "KEY=VALUE", "--set")]
 
 
 def search(
-    data: Data,
+    data: Annotated[str | None, _DATA] = None,
+    dataset: Annotated[
+        str | None, _option("DATA, as Fast-DENSER takes it.", "NAME", "--dataset", "-d")
+    ] = None,
     out: Annotated[Path | None, _option("The run's folder; runs/DATA by default.", "DIR")] = None,
     budget: Budget = None,
     evaluations: Annotated[int | None, _option("A count instead of a budget.", "N")] = None,
@@ -50,9 +52,19 @@ def search(
     runs: Annotated[int | None, _option("Repeat in DIR/run_0, DIR/run_1, ...", "N")] = None,
     run: Annotated[int | None, _option("Do only DIR/run_K.", "K", "--run", "-r")] = None,
     strategy: Annotated[
-        str | None, _option("guided (the default), pareto, evolution, top-k or random.", "NAME")
+        str | None,
+        _option("guided (the default), denser, pareto, evolution, top-k or random.", "NAME"),
     ] = None,
-    grammar: Annotated[Path | None, _option("Your own search space.", "FILE")] = None,
+    preset: Annotated[
+        str | None, _option("denser-baseline, denser-power or denser-skip.", "NAME")
+    ] = None,
+    grammar: Annotated[
+        Path | None, _option("Your own search space.", "FILE", "--grammar", "-g")
+    ] = None,
+    start_from: Annotated[
+        str | None, _option("An ONNX file, a run, RUN:ID or a phenotype, to improve on.", "MODEL")
+    ] = None,
+    weights: Annotated[Path | None, _option("Safetensors, for that phenotype.", "FILE")] = None,
     cost: Annotated[
         str | None, _option("energy (the default), time, macs, parameters or none.", "NAME")
     ] = None,
@@ -72,13 +84,19 @@ def search(
     """Find the accuracy-energy front. The same command again resumes; a larger budget extends."""
     import wattnas
 
+    if (data is None) == (dataset is None):
+        raise UserError("Name the data once, as in: wattnas search digits")
+    data = dataset if data is None else data
     settings = _settings(
         assignments,
         budget=budget,
         evaluations=evaluations,
         seed=seed,
         strategy=strategy,
+        preset=preset,
         grammar=grammar,
+        start_from=start_from,
+        start_weights=weights,
         cost=cost,
         target=target,
         metric=metric,
@@ -103,7 +121,7 @@ def search(
 
 
 def train(
-    data: Data,
+    data: Annotated[str, _DATA],
     out: Annotated[Path, _option("A new folder, or a run to add to.", "DIR")],
     architecture: Annotated[str | None, _option("A phenotype.", "TEXT")] = None,
     number: Annotated[int | None, _option("A candidate of DIR to continue.", "N", "--id")] = None,

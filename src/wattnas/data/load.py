@@ -10,7 +10,7 @@ from wattnas.data.collection import MAX_SIZE, Collection
 from wattnas.data.folders import read_class_folders
 from wattnas.data.images import ImageData
 from wattnas.data.label_table import read_label_table
-from wattnas.data.named import NAMES, read_named
+from wattnas.data.named import BUILT_IN, NAMES, read_named
 from wattnas.data.splits import make_splits
 from wattnas.errors import UserError, suggest
 
@@ -61,7 +61,7 @@ def _read_path(path: Path, size: int | None) -> Collection:
         return read_idx_files(idx_files, size) if idx_files else read_class_folders(path, size)
     if not path.exists():
         raise UserError(
-            f"{path} is not a file, a folder or a named set. {suggest(str(path), NAMES)}"
+            f"{path} is not a file, a folder or a named set. {suggest(str(path), BUILT_IN)}"
         )
     if path.suffix.lower() == ".npz":
         return read_npz(path, size)

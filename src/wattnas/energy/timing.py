@@ -17,7 +17,8 @@ class Workload:
     """Inference that can be repeated: each `call` handles `batch_size` images already in memory.
 
     With one thread, `call` must do its work on the thread that calls it. `synchronise` waits
-    for work that was only queued, as on a GPU.
+    for work that was only queued, as on a GPU. Where the cost depends on the image, only a whole
+    `cycle` of calls is a fair sample.
     """
 
     call: Callable[[], object]
@@ -25,6 +26,7 @@ class Workload:
     runtime: str
     threads: int = 1
     synchronise: Callable[[], object] = lambda: None
+    cycle: int = 1
 
     def reading(
         self,
@@ -64,15 +66,16 @@ class Lap:
 
 
 def run_laps(workload: Workload, seconds: float, lap_seconds: float = LAP_SECONDS) -> list[Lap]:
-    """Keep `workload` busy for `seconds`, or for one call if that takes longer."""
+    """Keep `workload` busy for `seconds`, or for one cycle if that takes longer."""
     deadline = time.perf_counter() + seconds
-    laps, calls = [], 1
+    laps, cycle = [], workload.cycle
+    calls = cycle
     while calls:
         lap = _run_lap(workload, calls)
         laps.append(lap)
         seconds_per_call = max(lap.seconds / calls, 1e-8)
         affordable = int(max(deadline - time.perf_counter(), 0) / seconds_per_call)
-        calls = min(math.ceil(lap_seconds / seconds_per_call), affordable)
+        calls = cycle * min(math.ceil(lap_seconds / seconds_per_call / cycle), affordable // cycle)
     return laps
 
 

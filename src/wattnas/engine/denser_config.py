@@ -219,8 +219,8 @@ def _known_part(values: Mapping[str, Any], section: type[_Section], place: str) 
     types = {field.alias or key: field.annotation for key, field in section.model_fields.items()}
     known = _known(values, types, place)
     for key, value in known.items():
-        for inner in {types[key], *get_args(types[key])} & {*_Section.__subclasses__()}:
-            if isinstance(value, Mapping):
+        for inner in _Section.__subclasses__():
+            if inner in (types[key], *get_args(types[key])) and isinstance(value, Mapping):
                 known[key] = _known_part(value, inner, f"{place}{key}.")
     return known
 

@@ -6,6 +6,9 @@ from typing import Protocol
 from wattnas.runs.records import Candidate
 from wattnas.spaces.space import Design
 
+SEED = 0
+"""The id of the model that a search starts from, if it is given one."""
+
 Evaluation = tuple[Candidate, bytes | None]
 """A candidate with one more stage or with a failure, and its weights if it has any."""
 

@@ -1,12 +1,13 @@
 """The first part of a round: a strategy proposes, and an evaluator scores."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from random import Random
 
 from wattnas.engine.clock import Clock, evaluations_in
-from wattnas.engine.evaluator import Evaluation, Evaluator
+from wattnas.engine.evaluator import SEED, Evaluation, Evaluator
 from wattnas.engine.loop import Work, drive
 from wattnas.engine.objective import best_first, projected_points
 from wattnas.engine.situation import Situation
@@ -33,20 +34,25 @@ class Exploration:
         self._running: list[Candidate] = []
         self._failures_in_a_row = 0
 
+    def begin_with(self, evaluate: Callable[[], Evaluation]) -> None:
+        """Put the seed model on record, as candidate 0. It may be over the limits."""
+        candidate, weights = evaluate()
+        if candidate.failure:
+            raise UserError(f"The model to start from failed: {candidate.failure}.")
+        self._store(candidate, weights)
+
     def run(self) -> None:
         self._clock.enter("searching")
         if self._clock.round.ready_after is None:
             self._clock.change(ready_after=self._clock.round.seconds)
+        # On other hardware the candidates have been timed again, which may change their fitness.
+        self._journal.put(*(self._judged(each) for each in self._journal.candidates if each.stages))
         drive(self._next_work, self._evaluator.slots, self._clock.tick)
-        if not self._situation().scored:
+        if not self._journal.snapshot().front and not self._has_results_of_its_own():
             raise self._fruitless()
 
-    def most_promising(self, count: int) -> list[Candidate]:
-        """Spread along the front as the strategy expects it after full training."""
-        situation = self._situation()
-        return [
-            situation.scored[at] for at in best_first(self._strategy.prospects(situation), count)
-        ]
+    def finalists(self, count: int) -> list[Candidate]:
+        return self._strategy.finalists(self._situation(), count)
 
     def _situation(self) -> Situation:
         candidates = self._journal.candidates
@@ -84,8 +90,10 @@ class Exploration:
                 f"The strategy {self._strategy.name} proposed a design that is known or too "
                 "large. Check each one with situation.admits()."
             )
-        parent = proposal.parent.id if proposal.parent else None
-        return Candidate(_UNNUMBERED, proposal.design, parent, proposal.notes)
+        seed = SEED if self._strategy.settings.start_from else None
+        parent = proposal.parent.id if proposal.parent else seed
+        design, generation = proposal.design, proposal.generation
+        return Candidate(_UNNUMBERED, design, parent, proposal.notes, generation=generation)
 
     def _record(self, before: Candidate, evaluation: Evaluation) -> None:
         self._running.remove(before)
@@ -94,17 +102,7 @@ class Exploration:
             candidate = replace(candidate, id=len(self._journal.candidates))
         else:
             candidate = replace(candidate, final=self._journal.candidates[candidate.id].final)
-        if not candidate.failure:
-            *earlier, stage = candidate.stages
-            stage = replace(stage, after=len(self._journal.candidates))
-            candidate = replace(candidate, stages=(*earlier, stage))
-            self._clock.add_training(stage.seconds or 0.0)
-        if weights:
-            self._journal.write({stage_weights(candidate): weights})
-            self._journal.commit(candidate)
-            self._forget_weights()
-        else:
-            self._journal.put(candidate)  # A look-up is quicker than a write to disk.
+        self._store(candidate, weights)
 
         self._failures_in_a_row = self._failures_in_a_row + 1 if candidate.failure else 0
         if candidate.failure:
@@ -115,11 +113,33 @@ class Exploration:
                 f"{candidate.failure}. Check the grammar's sizes and learning rates."
             )
 
+    def _store(self, candidate: Candidate, weights: bytes | None) -> None:
+        if not candidate.failure:
+            after = len(self._journal.candidates)
+            candidate = candidate.restaged(after=after, generation=candidate.generation)
+            candidate = self._judged(candidate)
+            self._clock.add_training(candidate.stages[-1].seconds or 0.0)
+        if weights:
+            self._journal.write({stage_weights(candidate): weights})
+            self._journal.commit(candidate)
+            self._forget_weights()
+        else:
+            self._journal.put(candidate)  # A look-up is quicker than a write to disk.
+
+    def _judged(self, candidate: Candidate) -> Candidate:
+        return candidate.restaged(fitness=self._strategy.fitness(replace(candidate, final=None)))
+
     def _forget_weights(self) -> None:
         """Disk use stays flat: a candidate that is far behind would have to train afresh."""
-        scored = self._situation().scored
-        best = best_first(projected_points(scored, self._journal.header.cost), _WEIGHTS_KEPT)
-        self._journal.keep_weights_of([scored[index] for index in best])
+        situation = self._situation()
+        best = best_first(projected_points(situation.scored, situation.cost), _WEIGHTS_KEPT)
+        kept = [situation.scored[index] for index in best]
+        if self._strategy.settings.start_from:
+            kept.append(situation.candidates[SEED])
+        self._journal.keep_weights_of([*kept, *self._strategy.favourites(situation)])
+
+    def _has_results_of_its_own(self) -> bool:
+        return len(self._situation().scored) > bool(self._strategy.settings.start_from)
 
     def _fruitless(self) -> UserError:
         if failures := [each.failure for each in self._journal.candidates if each.failure]:

@@ -4,19 +4,20 @@ Training goes in pieces, each saved, so a kill loses little and the workers end 
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
 
 from wattnas.engine.lab import Lab
 from wattnas.engine.loop import Work, drive
+from wattnas.engine.readings import subjects_of, with_readings
 from wattnas.engine.timetable import Timetable
 from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Trainee
-from wattnas.runs.records import Candidate, Final, Stage
-from wattnas.training.workbench import Failure, Job, Outcome, Workbench
+from wattnas.runs.records import Candidate, Final
+from wattnas.training.workbench import Failure, Job, Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ class _Finishing:
         self._retried: set[int] = set()
         finalists = {each.id for each in lab.journal.candidates if each.final}
         finalists |= {each.candidate for each in lab.clock.round.trainees or ()}
-        self._timetable = Timetable(lab, _measuring_seconds(lab, len(finalists)) + _CLOSING_SECONDS)
+        self._timetable = Timetable(lab, _measuring_seconds(lab, finalists) + _CLOSING_SECONDS)
 
     def next_work(self) -> Work[Outcome | Failure] | None:
         if not (piece := self._timetable.book()):
@@ -127,14 +128,13 @@ class _Finishing:
         journal, number = self._lab.journal, self._lab.clock.round.number
         candidate, result = journal.candidates[trainee.candidate], outcome.examination
         assert result
-        assert outcome.energy
-        assert outcome.valid_accuracy is not None
-        if not candidate.final or outcome.valid_accuracy > candidate.final.stage.valid_accuracy:
-            stage = Stage(outcome.valid_accuracy, trainee.images, trainee.seconds, trainee.losses)
-            final = Final(number, stage, outcome.energy, result.test_accuracy, result.confusion)
-            candidate = replace(candidate, final=final, energy=candidate.energy or outcome.energy)
+        full, stage = self._lab.stage_of(outcome, trainee.images, trainee.seconds, trainee.losses)
+        if not candidate.final or stage.valid_accuracy > candidate.final.stage.valid_accuracy:
+            final = Final(number, stage, full.energy, full.test_accuracy, result.confusion)
+            candidate = replace(candidate, final=final, energy=candidate.energy or full.energy)
             name = partial(files.finalist_file, candidate.id, number)
-            journal.write({name("onnx"): result.model, name("safetensors"): outcome.weights})
+            models = {name("onnx", part): model for part, model in result.files.items()}
+            journal.write({**models, name("safetensors"): outcome.weights})
         journal.put(candidate)  # first, or Ctrl-C could save a trainee as done without its model
         self._update(trainee)
         journal.commit()
@@ -145,24 +145,25 @@ class _Finishing:
         self._lab.clock.change(trainees=tuple(updated))
 
 
-def _measuring_seconds(lab: Lab, count: int) -> float:
+def _measuring_seconds(lab: Lab, finalists: Iterable[int]) -> float:
+    count = sum(lab.journal.candidates[number].design.models for number in finalists)
     return min(lab.meter.seconds_needed(count), max(lab.clock.length * _MEASURING_SHARE, 0.2))
 
 
 def _measure(lab: Lab) -> None:
     """All finalists so far, in turns and in quiet, so that their readings compare."""
     finalists = [(each, each.final) for each in lab.journal.candidates if each.final]
-    networks = [
-        (each.design.architecture, lab.journal.read(files.latest_weights(each)))
-        for each, _ in finalists
+    subjects = [
+        subject
+        for each, final in finalists
+        for subject in subjects_of(each, final.stage, lab.journal.read(files.latest_weights(each)))
     ]
-    seconds = _measuring_seconds(lab, len(networks))
-    readings = lab.call(partial(Workbench.measure, networks=networks, seconds=seconds), 2 * seconds)
+    readings = lab.measure(subjects, _measuring_seconds(lab, (each.id for each, _ in finalists)))
     if isinstance(readings, Failure):
         logger.warning("The finalists keep their quick timings: measuring %s.", readings.reason)
         return
-    measured = (
-        replace(candidate, final=replace(final, energy=reading))
-        for (candidate, final), reading in zip(finalists, readings, strict=True)
-    )
-    lab.journal.commit(*measured)
+    in_turn = iter(readings)
+    for candidate, final in finalists:
+        energy, stage = with_readings(final.stage, in_turn)
+        lab.journal.put(replace(candidate, final=replace(final, energy=energy, stage=stage)))
+    lab.journal.commit()

@@ -15,20 +15,24 @@ from wattnas.data.load import load_images
 from wattnas.data.named import NAMES
 from wattnas.engine import finishing
 from wattnas.engine.clock import Clock, Progress
+from wattnas.engine.evaluator import SEED
 from wattnas.engine.exploration import Exploration
 from wattnas.engine.lab import Lab
 from wattnas.engine.opening import open_journal
 from wattnas.engine.preparation import prepare
+from wattnas.engine.seeding import Seed, read_seed, with_the_seeds_split
 from wattnas.engine.settings import DEFAULT_BUDGET, Settings, read_text
+from wattnas.engine.space import build_space, grammar_name
 from wattnas.engine.strategies.base import make_strategy
 from wattnas.engine.training_evaluator import TrainingEvaluator
 from wattnas.engine.workers import Workers
 from wattnas.errors import UserError
+from wattnas.runs.folder import has_results
 from wattnas.runs.journal import Journal, exclusive
 from wattnas.runs.ledger import DataFacts
 from wattnas.runs.records import Candidate
 from wattnas.spaces.grammar import Grammar
-from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, GrammarSpace, default_structure, describe
+from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, describe
 from wattnas.training.device import choose_device, default_workers, memory_bytes, meter_for
 from wattnas.training.workbench import Setup
 
@@ -45,21 +49,30 @@ def search_images(
     on_progress: Callable[[Progress], None],
 ) -> None:
     """Start, resume or extend the search in `folder`. The budget counts from `started`."""
-    settings = _fitted(settings)
     strategy = make_strategy(settings)
-    with _open_lab(source, folder, settings, started, on_progress) as lab:
-        space = _space(lab)
+    timed = settings.evaluations is None  # A counted run allots its training in images.
+    settings = with_the_seeds_split(_fitted(settings, strategy.equal_stages), folder)
+    with _open_lab(source, folder, settings, started, on_progress) as (lab, seed):
+        journal = lab.journal
+        origin = (
+            seed.design
+            if seed
+            else journal.candidates[SEED].design
+            if settings.start_from
+            else None
+        )
+        space = build_space(journal.header.grammar or "", settings, lab.data, origin)
         for round_ in lab.clock.rounds(settings):
             with lab.clock.charging():
-                evaluator = TrainingEvaluator(lab, space)
-                exploration = Exploration(lab.journal, lab.clock, strategy, space, evaluator)
-                prepare(lab)
+                evaluator = TrainingEvaluator(lab, space, strategy)
+                exploration = Exploration(journal, lab.clock, strategy, space, evaluator)
+                prepare(lab, timed_stages=strategy.equal_stages and timed)
+                if seed and not journal.candidates:
+                    exploration.begin_with(evaluator.plan_seed(seed.design, seed.weights))
                 if round_.trainees is None:
                     exploration.run()
                     count = 2 if settings.cost == "none" else settings.finalists
-                    finishing.choose(
-                        lab, exploration.most_promising(min(count, settings.finalists))
-                    )
+                    finishing.choose(lab, exploration.finalists(min(count, settings.finalists)))
                 finishing.finish(lab)
 
 
@@ -73,7 +86,9 @@ def train_network(
 ) -> int:
     """Train out one network, given as a phenotype or by its id in the run; returns that id."""
     settings = _fitted(settings)
-    with _open_lab(source, folder, settings, started, on_progress) as lab:
+    if settings.start_from and not has_results(folder):
+        raise UserError("start_from is for a search. Give the network to train as --architecture.")
+    with _open_lab(source, folder, settings, started, on_progress) as (lab, _):
         candidate = _candidate(lab.journal, lab.data, network)
         for remark in candidate.design.remarks:
             logger.warning(remark)
@@ -93,22 +108,27 @@ def _open_lab(
     settings: Settings,
     started: float,
     on_progress: Callable[[Progress], None],
-) -> Iterator[Lab]:
+) -> Iterator[tuple[Lab, Seed | None]]:
+    """With the seed model, if the run is still to start from one."""
     grammar = read_text(settings.grammar or DEFAULT_GRAMMAR)
-    Grammar.parse(grammar, _grammar_name(settings))  # Its faults need not wait for the images.
+    Grammar.parse(grammar, grammar_name(settings))  # Its faults need not wait for the images.
     device = choose_device(settings.device)
     meter = meter_for(device, settings.power)
     tracker = meter.track()
     data = load_images(
         source,
         size=settings.size,
-        seed=settings.seed,
+        seed=settings.splitting_seed,
         valid_fraction=settings.valid_fraction,
         test_fraction=settings.test_fraction,
     )
     facts = DataFacts(_name_of(source), data.fingerprint, data.classes, data.resize.to_json())
     with ExitStack() as stack:
         stack.enter_context(exclusive(folder))
+        seed = None
+        if settings.start_from and not has_results(folder):
+            seed = read_seed(settings, data, grammar)
+            grammar = seed.grammar
         journal = open_journal(folder, settings, facts, grammar, meter.hardware)
         logger.info(data.report())
         if meter.advice:
@@ -123,10 +143,19 @@ def _open_lab(
         slots = settings.workers or default_workers(device)
         batch_size = settings.measuring_batch or (1 if device == "cpu" else _BATCH_ON_A_CARD)
         memory, layers = memory_bytes(device) // slots, tuple(LAYERS.values())
-        setup = Setup(shared, device, settings.metric, settings.power, batch_size, memory, layers)
+        setup = Setup(
+            shared,
+            device,
+            settings.metric,
+            settings.power,
+            batch_size,
+            memory,
+            layers,
+            settings.cascade_tolerance,
+        )
         workers = stack.enter_context(closing(Workers(slots, setup)))
         clock = Clock(journal, tracker, started, on_progress)
-        yield Lab(settings, data, journal, clock, workers, meter)
+        yield Lab(settings, data, journal, clock, workers, meter), seed
 
 
 def _name_of(source: Any) -> str:
@@ -136,23 +165,20 @@ def _name_of(source: Any) -> str:
     return str(source if source in NAMES else Path(source).expanduser().absolute())
 
 
-def _fitted(settings: Settings) -> Settings:
-    """With the defaults for images filled in."""
+def _fitted(settings: Settings, has_generations: bool = False) -> Settings:
+    """With the defaults for images filled in. With no other goal, all `generations` are run."""
     if settings.target:
         raise UserError("--target names a column of a table of architectures. Images have none.")
-    budget = settings.budget or (None if settings.evaluations else DEFAULT_BUDGET)
-    return settings.model_copy(update={"cost": settings.cost or "energy", "budget": budget})
-
-
-def _grammar_name(settings: Settings) -> str:
-    return str(settings.grammar or DEFAULT_GRAMMAR.name)
-
-
-def _space(lab: Lab) -> GrammarSpace:
-    grammar = Grammar.parse(lab.journal.header.grammar or "", _grammar_name(lab.settings))
-    shape = lab.data.resize.shape
-    structure = lab.settings.structure or default_structure(grammar, shape)
-    return GrammarSpace(grammar, structure, shape, len(lab.data.classes))
+    if settings.start_weights and not settings.start_from:
+        raise UserError("--weights goes with the phenotype that --start-from gives.")
+    defaults: dict[str, Any] = {"cost": settings.cost or "energy"}
+    if not (settings.budget or settings.evaluations):
+        if has_generations and settings.generations:
+            seeds = bool(settings.start_from)
+            defaults["evaluations"] = settings.generations * settings.offspring + seeds
+        else:
+            defaults["budget"] = DEFAULT_BUDGET
+    return settings.model_copy(update=defaults)
 
 
 def _candidate(journal: Journal, data: ImageData, network: str | int) -> Candidate:

@@ -31,7 +31,7 @@ def log_cost(candidate: Candidate, cost: Cost) -> float:
 
 
 def points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
-    """After the same amount of training, which all `candidates` have had."""
+    """After the same amount of training, which all `candidates` have had; -1 is each one's last."""
     pairs = [(log_error(c.stages[level].valid_accuracy), log_cost(c, cost)) for c in candidates]
     return np.array(pairs).reshape(-1, 2)
 

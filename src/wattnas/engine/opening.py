@@ -7,8 +7,9 @@ from pathlib import Path
 from wattnas.data.images import abridged
 from wattnas.energy.hardware import processor_name
 from wattnas.engine.settings import FREE_ON_RESUME, Settings
+from wattnas.engine.space import has_own_grammar
 from wattnas.errors import UserError
-from wattnas.runs.folder import is_run
+from wattnas.runs.folder import has_results
 from wattnas.runs.journal import Journal
 from wattnas.runs.ledger import DataFacts, Header
 from wattnas.runs.run import Run
@@ -28,7 +29,12 @@ def open_journal(
 
     A run that has no result yet holds nothing to protect, so it simply starts again.
     """
-    if is_run(folder) and _has_results(run := Run.open(folder)):
+    if has_results(folder):
+        run = Run.open(folder)
+        if tool := run.header.environment.get("imported_from"):
+            raise UserError(
+                f"{folder} holds results of {tool}, which cannot go on. Choose a new --out."
+            )
         _check_data(run, data)
         _check_settings(run, settings, grammar)
         return Journal(run)
@@ -41,10 +47,6 @@ def open_journal(
     stored = settings.model_dump(mode="json")
     header = Header(stored, settings.cost or "energy", settings.limits, data, grammar, environment)
     return Journal.create(folder, header)
-
-
-def _has_results(run: Run) -> bool:
-    return run.training_seconds > 0 or any(candidate.stages for candidate in run.candidates)
 
 
 def _check_data(run: Run, now: DataFacts) -> None:
@@ -69,10 +71,12 @@ def _check_data(run: Run, now: DataFacts) -> None:
 
 def _check_settings(run: Run, settings: Settings, grammar: str | None) -> None:
     stored = Settings.model_validate(run.header.settings)
-    then, now = (each.model_dump(exclude=set(FREE_ON_RESUME)) for each in (stored, settings))
+    then, now = (
+        each.model_dump(mode="json", exclude=set(FREE_ON_RESUME)) for each in (stored, settings)
+    )
     differences = [f"{key}={then[key]}, not {now[key]}" for key in now if then[key] != now[key]]
     # Where no grammar is named, the run goes on with its own copy.
-    if settings.grammar and _rules(grammar) != _rules(run.header.grammar):
+    if has_own_grammar(settings) and _rules(grammar) != _rules(run.header.grammar):
         differences.append("another grammar")
     if differences:
         raise UserError(

@@ -12,6 +12,8 @@ LEVELS = 3
 _GROWTH = 3  # from one level's training to the next's
 _FIRST_STAGES_IN_A_FULL_TRAINING = 40
 _FEWEST_CANDIDATES = 16
+_CHALLENGES = 2  # stages in a generation, besides the offspring's first
+_ROOT_SHARE = 0.13  # gives 4 s a stage, and 20 generations, in ten minutes on two cores
 # Effort a second: of one core of a recent CPU, and a guess for a card.
 _NOMINAL_SPEED, _NOMINAL_SPEED_OF_A_CARD = 5e10, 1e12
 
@@ -37,6 +39,19 @@ class Pacing:
         exploring = max(seconds, 1) * (1 - self.settings.finishing_share) * self.workers
         affordable = exploring * self.speed(()) / effort / _FEWEST_CANDIDATES
         return math.ceil(min(self.settings.first_stage_images or usual, affordable))
+
+    def stage_seconds_for(self, seconds: float) -> float | None:
+        """`train_time`, unless `seconds` are too few for all generations at that.
+
+        Then the time and the number of generations give way alike: each goes with the root.
+        """
+        settings = self.settings
+        if not settings.train_time:
+            return None
+        exploring = max(seconds, 1) * (1 - settings.finishing_share) * self.workers
+        stages = (settings.generations or math.inf) * (settings.offspring + _CHALLENGES)
+        affordable = max(exploring / stages, _ROOT_SHARE * math.sqrt(exploring))
+        return min(settings.train_time, affordable) if settings.budget else settings.train_time
 
     def images_at(self, level: int) -> int:
         """All the training of a candidate at `level`."""

@@ -10,10 +10,12 @@ from wattnas.architecture.network import Architecture
 from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE
-from wattnas.engine.lab import Lab
+from wattnas.engine.lab import SENSING_SECONDS, Lab
 from wattnas.engine.loop import Work, drive
+from wattnas.engine.readings import measured, with_modules_measured
+from wattnas.errors import UserError
 from wattnas.training.trainer import Allowance
-from wattnas.training.workbench import Failure, Job, Outcome, Workbench
+from wattnas.training.workbench import Failure, Job, Outcome, Subject
 
 logger = logging.getLogger(__name__)
 
@@ -21,18 +23,25 @@ _TRIAL_EPOCHS = 15
 _LEAST_TRIAL_IMAGES = 15_000
 _SHARE_OF_THE_BUDGET = 0.02  # for each trial, at most
 _SENSOR_SECONDS = 4.0
+_STAGE_THAT_PAYS_FOR_SENSING = 30 * SENSING_SECONDS
 
 
-def prepare(lab: Lab) -> None:
+def prepare(lab: Lab, *, timed_stages: bool = False) -> None:
+    """`timed_stages` is for a strategy that can go by the setting `train_time`."""
     journal = lab.journal
+    if (lab.settings.sensing or journal.ledger.sensing) and lab.meter.source == ESTIMATE:
+        raise UserError(f"This run measures each candidate with a sensor. {lab.meter.advice}")
     if journal.ledger.augmentation is None:
         lab.clock.enter("preparing")
         augmentation = lab.settings.augmentation or _try_augmentations(lab)
+        stage_seconds = _stage_seconds(lab) if timed_stages else None
         journal.ledger = replace(
             journal.ledger,
             augmentation=augmentation,
             first_stage_images=_first_stage_images(lab),
             power=_calibrated_power(lab),
+            stage_seconds=stage_seconds,
+            sensing=_senses(lab, stage_seconds),
         )
         journal.commit()
         logger.info("Augmentation: %s", augmentation)
@@ -54,9 +63,8 @@ def _try_augmentations(lab: Lab) -> Augmentation:
 
     def trial(choice: Augmentation) -> Work[Outcome | Failure]:
         def record(outcome: Outcome | Failure) -> None:
-            accuracy[choice] = (
-                0.0 if isinstance(outcome, Failure) else outcome.valid_accuracy or 0.0
-            )
+            result = None if isinstance(outcome, Failure) else outcome.examination
+            accuracy[choice] = result.parts["full"].valid_accuracy if result else 0.0
 
         subset = int(images / _TRIAL_EPOCHS)
         job = Job(str(probe), allowance, lab.settings.seed, choice, subset=subset)
@@ -81,6 +89,28 @@ def _first_stage_images(lab: Lab) -> int:
     return images
 
 
+def _stage_seconds(lab: Lab) -> float | None:
+    seconds, wanted = lab.pacing.stage_seconds_for(lab.clock.left), lab.settings.train_time
+    if seconds and wanted and seconds < wanted:
+        logger.warning(f"To fit the budget, candidates train for {seconds:.2g} s, not {wanted:g}.")
+    return seconds
+
+
+def _senses(lab: Lab, stage_seconds: float | None) -> bool:
+    """A fitness may need watts. The sensor gives them if its windows take little of the time."""
+    if lab.settings.sensing is not None:
+        return lab.settings.sensing
+    if lab.settings.fitness == "accuracy" or lab.meter.source == ESTIMATE:
+        return False
+    if stage_seconds and stage_seconds < _STAGE_THAT_PAYS_FOR_SENSING:
+        logger.warning(
+            "The sensor would take too much of this budget, so the fitness goes by estimated "
+            "watts. --set sensing=true measures them all the same."
+        )
+        return False
+    return True
+
+
 def _probe(lab: Lab) -> Architecture:
     """A small, quick network for images of any size."""
     shape = lab.data.resize.shape
@@ -100,8 +130,7 @@ def _calibrated_power(lab: Lab) -> PowerModel:
     power = lab.settings.power
     if lab.settings.max_joules is None or lab.meter.source == ESTIMATE:
         return power
-    networks = [(str(_probe(lab)), None)]
-    readings = lab.call(partial(Workbench.measure, networks=networks, seconds=_SENSOR_SECONDS), 10)
+    readings = lab.measure([Subject(str(_probe(lab)))], _SENSOR_SECONDS)
     if isinstance(readings, Failure) or readings[0].source == ESTIMATE:
         return power
     busy = "core_watts" if lab.meter.device == "cpu" else "gpu_watts"
@@ -112,6 +141,7 @@ def _retime(lab: Lab) -> None:
     """Timings from other hardware do not compare with ours, so a run that moved is timed again."""
     for candidate in lab.journal.candidates:
         if candidate.energy and candidate.energy.device != lab.meter.hardware:
-            quote = partial(Workbench.quote, architecture=candidate.design.architecture)
-            if not isinstance(reading := lab.call(quote, 1), Failure):
-                lab.journal.commit(replace(candidate, energy=reading))
+            unmeasured = (replace(each, energy=None) for each in candidate.modules)
+            again = measured(lab, replace(candidate, modules=tuple(unmeasured)), weights=None)
+            if not isinstance(again, Failure):
+                lab.journal.put(with_modules_measured(lab, again, archive={}))

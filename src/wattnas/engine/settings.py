@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PositiveInt,
 from wattnas.architecture.recipe import Fraction
 from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
+from wattnas.engine.denser_config import denser_settings, is_denser_config
+from wattnas.engine.presets import preset
 from wattnas.engine.quantities import Count, Joules, Seconds
 from wattnas.errors import UserError, suggest
 from wattnas.runs.records import Cost, Limits
@@ -70,6 +72,7 @@ class Settings(BaseModel):
     size: PositiveInt | None = None
     valid_fraction: float | None = None
     test_fraction: float | None = None
+    split_seed: Seed | None = None
 
     augmentation: Augmentation | None = None
     first_stage_images: Count | None = None
@@ -102,10 +105,14 @@ class Settings(BaseModel):
 
     @classmethod
     def merged(cls, *layers: Mapping[str, Any]) -> Self:
-        """Later layers override earlier ones. A key may be dotted, as in `power.core_watts`."""
+        """Later layers override earlier ones, and all override a preset that one of them names.
+
+        A key may be dotted, as in `power.core_watts`.
+        """
         values: dict[str, Any] = {}
-        for layer in layers:
-            given = {_normalised(key): v for key, v in _dotted(layer)}
+        flat = [{_normalised(key): v for key, v in _dotted(layer)} for layer in layers]
+        presets = [dict(_dotted(preset(each["preset"]))) for each in flat if each.get("preset")]
+        for given in (*presets[-1:], *flat):
             if given.get("budget") is not None and given.get("evaluations") is not None:
                 raise UserError("Give either a budget or a number of evaluations, not both.")
             if given.get("budget") is not None or given.get("evaluations") is not None:
@@ -116,6 +123,10 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise UserError(_explain(error)) from None
+
+    @property
+    def splitting_seed(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
 
     @property
     def limits(self) -> Limits:
@@ -133,7 +144,7 @@ def read_text(path: Path) -> str:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """JSON with comments. A grammar that it names is looked for beside it."""
+    """JSON with comments, ours or Fast-DENSER's. A grammar that it names lies beside it."""
     try:
         config = json5.loads(read_text(path), allow_duplicate_keys=False)
     except (ValueError, RecursionError) as error:
@@ -142,6 +153,8 @@ def read_config(path: Path) -> dict[str, Any]:
         ) from None
     if not isinstance(config, dict):
         raise UserError(f'{path} should hold settings by name, as in {{"budget": "10m"}}.')
+    if is_denser_config(config):
+        return denser_settings(config, str(path))
     if isinstance(config.get("grammar"), str):
         config["grammar"] = path.parent / config["grammar"]
     return config

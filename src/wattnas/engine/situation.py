@@ -1,6 +1,6 @@
 """All that a strategy may know and ask for when it proposes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -60,8 +60,7 @@ class Situation:
 
     def sample(self) -> Design | None:
         """An admitted design at random; None when none is left to be found."""
-        drawn = (self.space.sample(self.rng) for _ in range(_DRAWS))
-        if design := next(filter(self.admits, drawn), None):
+        if design := self.first_admitted(lambda: self.space.sample(self.rng)):
             return design
         size = self.space.size
         remaining = self.space.sample_many(size, self.rng) if size else [self.closest_to_admitted()]
@@ -69,8 +68,11 @@ class Situation:
 
     def mutant(self, parent: Candidate) -> Design | None:
         """An admitted design near `parent`; None if a few tries find none."""
-        mutants = (self.space.mutate(parent.design, self.rng) for _ in range(_DRAWS))
-        return next(filter(self.admits, mutants), None)
+        return self.first_admitted(lambda: self.space.mutate(parent.design, self.rng))
+
+    def first_admitted(self, draw: Callable[[], Design]) -> Design | None:
+        """None if a few draws give none."""
+        return next(filter(self.admits, (draw() for _ in range(_DRAWS))), None)
 
     def closest_to_admitted(self) -> Design:
         """Under a tight limit, random designs are all too large: then mutate toward smaller."""

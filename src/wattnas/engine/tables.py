@@ -64,7 +64,15 @@ def search_table(
 
 def _fitted(settings: Settings, table: Table) -> Settings:
     """With the defaults for this table filled in."""
-    for name in ("grammar", "structure", "size", "augmentation"):
+    for name in (
+        "preset",
+        "grammar",
+        "structure",
+        "size",
+        "augmentation",
+        "start_from",
+        "partition",
+    ):
         if getattr(settings, name):
             raise UserError(
                 f"{table.path} is a table of results, so the setting {name} has no use."

@@ -95,7 +95,7 @@ class Timetable:
             cost_of("time", candidate.design, candidate.energy) or 0,
             (candidate.design.macs or 0) / _RUNTIME_MACS_A_SECOND,
         )
-        return 0.1 + per_image * (len(data.valid) + len(data.test))
+        return candidate.design.models * (0.1 + per_image * (len(data.valid) + len(data.test)))
 
 
 def share_out(

@@ -2,36 +2,45 @@
 
 import math
 import statistics
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from random import Random
 
 from wattnas.data.augmentation import Augmentation
-from wattnas.engine.evaluator import Evaluation
+from wattnas.engine.evaluator import SEED, Evaluation
 from wattnas.engine.lab import Lab
+from wattnas.engine.module_archive import ModuleArchive
 from wattnas.engine.pacing import LEVELS
+from wattnas.engine.readings import measured, with_modules_measured
+from wattnas.engine.strategies.base import Strategy
 from wattnas.runs.folder import stage_weights
-from wattnas.runs.records import Candidate, Stage
-from wattnas.spaces.space import Design, Space
+from wattnas.runs.records import Candidate, ModuleRecord
+from wattnas.spaces.grammar_space import GrammarSpace
+from wattnas.spaces.space import Design
 from wattnas.training.trainer import Allowance
-from wattnas.training.workbench import Failure, Job, Workbench
+from wattnas.training.workbench import Failure, Job, Subject
 
 _TIMING_MARGIN = 1.05  # so that a finalist is still within a limit when it is measured again
 _RUNTIME_VARIES = 3  # times, among networks of the same effort
 _FULL_TRAININGS_THAT_HELP = 6
 _LEAST_SECONDS = 0.5
+_VALIDATIONS_IN_A_STAGE = 2  # A timed stage trains on at least so many times its validation images.
 
 
 class TrainingEvaluator:
-    levels = LEVELS
-
-    def __init__(self, lab: Lab, space: Space) -> None:
-        self._lab = lab
+    def __init__(self, lab: Lab, space: GrammarSpace, strategy: Strategy) -> None:
+        self._lab, self._space, self._equal_stages = lab, space, strategy.equal_stages
         self.slots = lab.workers.slots
+        self.levels = sys.maxsize if strategy.equal_stages else LEVELS
+        by_default = strategy.inherits or space.origin is not None
+        self._inherits = by_default if lab.settings.inherit is None else lab.settings.inherit
         rng = Random(0)
         efforts = [space.sample(rng).effort or 0 for _ in range(60)]
         self._modest_effort = statistics.quantiles(efforts, n=4)[0]
+        if space.origin:
+            self._modest_effort = max(self._modest_effort, space.origin.effort or 0)
         self._hopeless_effort = math.inf
         self._timed_usage: dict[str, float] = {}
         self._speed_after = -1, 0.0
@@ -50,15 +59,19 @@ class TrainingEvaluator:
 
     def usage(self, design: Design, *, timed: bool = True) -> float:
         lab, effort = self._lab, design.effort or 0
-        affordable = lab.pacing.affordable_effort(self._speed, lab.clock.length)
+        affordable = (
+            self._speed * self._stage_seconds / len(lab.data.valid) / _VALIDATIONS_IN_A_STAGE
+            if self._stage_seconds
+            else lab.pacing.affordable_effort(self._speed, lab.clock.length)
+        )
         limits = lab.journal.header.limits
         counted = max(limits.usage(design, None), effort / max(affordable, self._modest_effort))
         if design.architecture not in self._timed_usage:
             likely = max(counted, effort / self._hopeless_effort)
             if likely > 1 or not (timed and (limits.joules or limits.seconds)):
                 return likely
-            reading = lab.call(partial(Workbench.quote, architecture=design.architecture), 1)
-            usage = math.inf if isinstance(reading, Failure) else limits.usage(design, reading)
+            quoted = lab.quote([Subject(design.architecture)])
+            usage = math.inf if isinstance(quoted, Failure) else limits.usage(design, quoted[0])
             self._timed_usage[design.architecture] = usage * _TIMING_MARGIN
             if 1 < usage < math.inf:  # Spares the timing of every network that is far too large.
                 hopeless = _RUNTIME_VARIES * effort / usage
@@ -66,35 +79,78 @@ class TrainingEvaluator:
         return max(counted, self._timed_usage[design.architecture])
 
     def has_time_for(self, candidate: Candidate) -> bool:
-        images = self._images_due(candidate) - (candidate.stages[-1].images or 0)
-        return images * (candidate.design.effort or 0) / self._speed <= self.seconds_left()
+        if not (before := candidate.stages[-1].images):
+            return False  # A trained seed has more to lose from a short training than to gain.
+        seconds = (self._images_due(candidate) - before) * self._seconds_an_image(candidate)
+        return (self._stage_seconds or seconds) <= self.seconds_left()
 
     def plan(self, candidate: Candidate, seed: int) -> Callable[[], Evaluation]:
         lab = self._lab
         weights = lab.journal.read(stage_weights(candidate)) if candidate.stages else None
         before = (candidate.stages[-1].images or 0) if weights else 0
-        # Every stage gets its images, unless that would eat far into the finalists' time.
+        # Every stage gets its due, unless that would eat far into the finalists' time.
         seconds = max(self.seconds_left(), 0) + max(lab.clock.left / 20, _LEAST_SECONDS)
-        due = self._images_due(candidate)
-        allowance = Allowance(max(due - before, 1), seconds)
+        if self._stage_seconds:
+            allowance = Allowance(seconds=min(self._stage_seconds, seconds))
+            due = before + allowance.seconds / self._seconds_an_image(candidate)
+        else:
+            due = self._images_due(candidate)
+            allowance = Allowance(max(due - before, 1), seconds)
         # While images are still new to a network, varying them only slows it down.
         augmentation = lab.augmentation if due > 2 * len(lab.data.train) else Augmentation()
         job = Job(candidate.design.architecture, allowance, seed, augmentation, weights, before)
-        return partial(self._evaluate, candidate, job)
+        return self._planned(
+            candidate, replace(job, donor=None if weights else self._donor(candidate))
+        )
 
-    def _evaluate(self, candidate: Candidate, job: Job) -> Evaluation:
-        outcome = self._lab.run(job, candidate.design.effort or 0)
+    def plan_seed(self, design: Design, weights: bytes | None) -> Callable[[], Evaluation]:
+        """A seed with weights is scored as it came."""
+        candidate, seed = Candidate(SEED, design), self._lab.settings.seed
+        if not weights:
+            return self.plan(candidate, seed)
+        job = Job(design.architecture, Allowance(images=0), seed, Augmentation(), weights)
+        return self._planned(candidate, job)
+
+    def _donor(self, candidate: Candidate) -> Subject | None:
+        """The nearest ancestor whose weights are kept."""
+        journal, number = self._lab.journal, candidate.parent
+        while self._inherits and number is not None:
+            ancestor = journal.candidates[number]
+            if weights := journal.read(stage_weights(ancestor)):
+                return Subject(ancestor.design.architecture, weights)
+            number = ancestor.parent
+        return None
+
+    def _planned(self, candidate: Candidate, job: Job) -> Callable[[], Evaluation]:
+        modules = tuple(ModuleRecord(*each) for each in self._space.modules(candidate.design))
+        archive = ModuleArchive(self._lab.journal.candidates * self._lab.settings.module_archive)
+        candidate = replace(candidate, modules=candidate.modules or modules)
+        return partial(self._evaluate, candidate, job, archive)
+
+    def _evaluate(self, candidate: Candidate, job: Job, archive: ModuleArchive) -> Evaluation:
+        lab = self._lab
+        outcome = lab.run(job, candidate.design.effort or 0)
         if isinstance(outcome, Failure):
             return replace(candidate, failure=outcome.reason), None
-        assert outcome.valid_accuracy is not None
         done = outcome.exercise
         images = job.images_before + done.images
-        stage = Stage(outcome.valid_accuracy, images, done.seconds, done.losses)
-        trained = replace(candidate, stages=(*candidate.stages, stage), energy=outcome.energy)
-        return trained, outcome.weights
+        full, stage = lab.stage_of(outcome, images, done.seconds, done.losses)
+        trained = replace(candidate, stages=(*candidate.stages, stage), energy=full.energy)
+        result = measured(lab, trained, outcome.weights) if lab.journal.ledger.sensing else trained
+        if isinstance(result, Failure):
+            return replace(candidate, failure=result.reason), None
+        return with_modules_measured(lab, result, archive.readings), outcome.weights
 
     def _images_due(self, candidate: Candidate) -> int:
-        return self._lab.pacing.images_at(len(candidate.stages))
+        pacing, done = self._lab.pacing, len(candidate.stages)
+        return pacing.images_at(0) * (done + 1) if self._equal_stages else pacing.images_at(done)
+
+    def _seconds_an_image(self, candidate: Candidate) -> float:
+        return (candidate.design.effort or 1) / self._speed
+
+    @property
+    def _stage_seconds(self) -> float | None:
+        return self._lab.journal.ledger.stage_seconds
 
     @property
     def _speed(self) -> float:

@@ -27,6 +27,7 @@ _ENVIRONMENT = {
     # By default glibc returns each large tensor to the system, and pays in page faults next step.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60),  # or loky takes that for a leak, and restarts us
 }
 
 
@@ -39,14 +40,22 @@ class Workers:
         self._idle: LifoQueue[_Process] = LifoQueue()  # so that none starts until it is needed
         for process in self._all:
             self._idle.put(process)
+        self._turnstile = threading.Lock()
 
-    def call(self, task: Callable[[Workbench], _Result], timeout: float) -> _Result | Failure:
-        """Run `task` on an idle worker and wait for it. Any thread may call this."""
-        process = self._idle.get()
+    def call(
+        self, task: Callable[[Workbench], _Result], timeout: float, *, quiet: bool = False
+    ) -> _Result | Failure:
+        """Run `task` on an idle worker and wait for it. Any thread may call this.
+
+        If `quiet`, it waits until all are idle, and keeps them so.
+        """
+        with self._turnstile:
+            taken = [self._idle.get() for _ in range(self.slots if quiet else 1)]
         try:
-            return process.call(self.setup, task, timeout)
+            return taken[0].call(self.setup, task, timeout)
         finally:
-            self._idle.put(process)
+            for process in reversed(taken):
+                self._idle.put(process)
 
     def start(self, count: int) -> None:
         """Have `count` workers ready, so that starting them comes out of no job's time."""

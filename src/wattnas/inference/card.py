@@ -9,6 +9,7 @@ from wattnas.data.resize import ResizeRule
 from wattnas.errors import UserError
 
 FORMAT_VERSION = 1
+CASCADE_KEY = "cascade_threshold"
 _VERSION_KEY = "wattnas_format"
 
 

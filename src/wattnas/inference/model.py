@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from wattnas.energy.timing import Workload
 from wattnas.errors import UserError
-from wattnas.inference.card import ModelCard
+from wattnas.inference.card import CASCADE_KEY, ModelCard
 from wattnas.inference.inputs import Input
 from wattnas.inference.session import RUNTIME, blame_model, open_session
 
 # Activations are tens to hundreds of times larger than the images that they come from.
 BATCH_PIXELS = 2**16
 # Enough batches to vary the input, which matters to a model that may answer early.
-WORKLOAD_BATCHES = 256
+WORKLOAD_BATCHES = 512
 WORKLOAD_VALUES = 2**22
 
 
@@ -71,6 +71,12 @@ class OnnxModel:
         if size and min(size) < 1:
             raise UserError(f"An image cannot be {size[0]}x{size[1]}. Give 1 or more.")
 
+        is_cascade = CASCADE_KEY in self._session.get_modelmeta().custom_metadata_map
+        if is_cascade and images is None:
+            raise UserError(
+                f"{self.name} is a cascade, whose cost depends on what it sees. "
+                "Give a folder of real inputs with --images."
+            )
         if images is None or not len(images):
             shape = pixels.batch_shape(batch_size, size, self.name)
             batches = [pixels.noise(shape)]
@@ -87,7 +93,8 @@ class OnnxModel:
         # Binding saves 1.5 µs a call over `run`: a quarter of the smallest networks' time.
         bindings = [self._bind(feed) for feed in feeds]
         calls = map(self._session.run_with_iobinding, itertools.cycle(bindings))
-        return Workload(partial(next, calls), shape[0], RUNTIME, self.threads)
+        cycle = len(bindings) if is_cascade else 1
+        return Workload(partial(next, calls), shape[0], RUNTIME, self.threads, cycle=cycle)
 
     def _bind(self, feed: dict[str, NDArray[Any]]) -> object:
         binding = self._session.io_binding()

@@ -24,6 +24,15 @@ def is_run(folder: Path) -> bool:
     return (folder / DATABASE).is_file()
 
 
+def has_results(folder: Path) -> bool:
+    """A run that has none holds nothing to protect."""
+    if not is_run(folder):
+        return False
+    _, ledger, candidates = read_run(folder)
+    trained = any(each.training_seconds for each in ledger.rounds)
+    return trained or any(candidate.stages for candidate in candidates)
+
+
 def stage_weights(candidate: Candidate) -> str:
     """Names never get new content, so a copy of a live run cannot pair the wrong ones."""
     return f"weights/{candidate.id}-stage{len(candidate.stages)}.safetensors"

@@ -1,7 +1,7 @@
 """What a run knows about each network that it tried."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from wattnas.energy.reading import EnergyReading
@@ -106,6 +106,10 @@ class Candidate:
     @property
     def latest_energy(self) -> Reading | None:
         return self.final.energy if self.final else self.energy
+
+    def restaged(self, **changes: Any) -> "Candidate":
+        """With `changes` to the last of its `stages`."""
+        return replace(self, stages=(*self.stages[:-1], replace(self.stages[-1], **changes)))
 
     def summary(self) -> dict[str, Any]:
         """The candidate as it stands, as one flat row with None for the unknown."""

@@ -50,6 +50,17 @@ class Run:
         # them over, they are still the closest there is.
         return front_of(finalists, cost, limits) or front_of(finalists, cost, Limits())
 
+    @property
+    def fittest(self) -> Candidate | None:
+        """Within the limits, where the strategy goes by a fitness. It need not be on the front."""
+        judged = [
+            (fitness, -each.id)
+            for each in self.candidates
+            if each.stages and not each.failure and (fitness := each.stages[-1].fitness) is not None
+            if self.header.limits.usage(each.design, each.energy) <= 1
+        ]
+        return self.candidates[-max(judged)[1]] if judged else None
+
     def candidate(self, number: int) -> Candidate:
         if not 0 <= number < len(self.candidates):
             raise UserError(
@@ -75,12 +86,17 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         """All that `wattnas show --json` prints."""
-        header = self.header
+        header, spent = self.header, self.spent
         return {
             "provisional": not self.finished,
             "front": [self.details(candidate) for candidate in self.front],
             "candidates": [self.details(candidate) for candidate in self.candidates],
-            "spent": {**asdict(self.spent), "training_seconds": self.training_seconds},
+            "fittest": self.fittest and self.fittest.id,
+            "spent": {
+                **asdict(spent),
+                "joules": spent.joules or None,
+                "training_seconds": self.training_seconds,
+            },
             "data": asdict(header.data),
             "augmentation": self.ledger.augmentation and asdict(self.ledger.augmentation),
             "table": self.ledger.verdict and asdict(self.ledger.verdict),

@@ -112,6 +112,17 @@ class Genotype:
         macros = tuple(Genes.draw(rule, grammar, rng) for rule in structure.macros)
         return cls(tuple(modules), Genes.draw(structure.output, grammar, rng), macros)
 
+    @property
+    def structure(self) -> Structure:
+        plans = tuple(module.plan for module in self.modules)
+        return Structure(plans, self.output.start, tuple(macro.start for macro in self.macros))
+
+    def with_macros(self, structure: Structure, grammar: Grammar, rng: Random) -> Self:
+        """With the macro blocks of `structure`: its own where it has them."""
+        own = {macro.start: macro for macro in self.macros}
+        macros = (own.get(rule) or Genes.draw(rule, grammar, rng) for rule in structure.macros)
+        return replace(self, macros=tuple(macros))
+
     def phenotype(self, grammar: Grammar) -> str:
         """The network as text. A slot whose genes spell several layers is a chain of them."""
         layers: list[str] = []

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import Shape
+from wattnas.architecture.phenotype import Phenotype
 from wattnas.errors import UserError
 from wattnas.spaces.genotype import Genotype, ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar
@@ -17,9 +18,11 @@ from wattnas.spaces.mutations import MUTATIONS
 from wattnas.spaces.space import Design
 
 DEFAULT_GRAMMAR = Path(__file__).with_name("frugal.grammar")
+DENSER_GRAMMAR = Path(__file__).with_name("denser.grammar")
 
 _GENOTYPE = TypeAdapter(Genotype)
 _CHANCE_OF_ANOTHER_MUTATION = 0.4
+_LONGEST_WALK = 8
 
 
 def default_structure(grammar: Grammar, image_shape: Shape) -> Structure:
@@ -52,10 +55,13 @@ def describe(architecture: Architecture) -> Design:
 
 @dataclass(frozen=True)
 class GrammarSpace:
+    """With an `origin`, a design at random is the end of a random walk from that one."""
+
     grammar: Grammar
     structure: Structure
     image_shape: Shape
     classes: int
+    origin: Design | None = None
 
     size = None
 
@@ -69,6 +75,8 @@ class GrammarSpace:
             self.grammar.require(rule)
 
     def sample(self, rng: Random) -> Design:
+        if self.origin:
+            return self._mutated(self.origin, rng.randint(1, _LONGEST_WALK), rng)
         return self.design(Genotype.draw(self.structure, self.grammar, rng))
 
     def sample_many(self, count: int, rng: Random) -> list[Design]:
@@ -79,18 +87,32 @@ class GrammarSpace:
 
     def mutate(self, parent: Design, rng: Random) -> Design:
         """One mutation, or now and then several."""
-        genotype = _read_genotype(parent.genotype)
+        return self._mutated(parent, 1, rng)
+
+    def modules(self, design: Design) -> list[tuple[str, str]]:
+        """The rule and the layers of each module."""
+        genotype, modules = genotype_of(design), []
+        for module in genotype.modules:
+            alone = replace(genotype, modules=(module,), macros=()).phenotype(self.grammar)
+            output = replace(genotype, modules=(), macros=()).phenotype(self.grammar)
+            layers = Phenotype.parse(alone).layers[: -len(Phenotype.parse(output).layers)]
+            modules.append((module.plan.rule, str(Phenotype(layers, {}))))
+        return modules
+
+    def _mutated(self, parent: Design, least: int, rng: Random) -> Design:
+        genotype = genotype_of(parent)
         applied: list[str] = []
-        while not applied or rng.random() < _CHANCE_OF_ANOTHER_MUTATION:
+        while len(applied) < least or rng.random() < _CHANCE_OF_ANOTHER_MUTATION:
             options = [(m, sites) for m in MUTATIONS.values() if (sites := m.sites(genotype))]
             if not options:
                 break
             [(mutation, sites)] = rng.choices(options, [option.weight for option, _ in options])
             changed = mutation.apply(genotype, rng.choice(sites), self.grammar, rng)
-            if changed == genotype:
+            if changed != genotype:
+                genotype = changed
+                applied.append(mutation.name)
+            elif (least := least - 1) <= len(applied):
                 break
-            genotype = changed
-            applied.append(mutation.name)
         return replace(self.design(genotype), mutations=tuple(applied))
 
     def design(self, genotype: Genotype) -> Design:
@@ -100,6 +122,11 @@ class GrammarSpace:
         except UserError as error:
             raise UserError(f"{self.grammar.name} can spell a faulty network: {error}") from None
         return replace(describe(architecture), genotype=_GENOTYPE.dump_json(genotype).decode())
+
+
+def genotype_of(design: Design) -> Genotype:
+    assert design.genotype
+    return _read_genotype(design.genotype)
 
 
 @lru_cache(maxsize=64)

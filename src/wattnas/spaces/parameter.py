@@ -8,6 +8,7 @@ from typing import Self
 MAX_COUNT = 100
 _SPREAD = 0.2  # of a mutation, as a share of the range
 _LAST_LAYER = "x"
+_RATES = ("lr", "decay")  # Drawn evenly from 0.0001 to 0.1, nine rates in ten would be over 0.01.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Parameter:
         whole = step is not None
         bound = None if whole and high.lower() == _LAST_LAYER else _number(high, whole)
         repeats = int(_number(count, whole=True))
-        return cls(name, repeats, _number(low, whole), bound, step, "log" in options)
+        least = _number(low, whole)
+        log = "log" in options or (name in _RATES and least > 0)
+        return cls(name, repeats, least, bound, step, log)
 
     def __post_init__(self) -> None:
         if not 1 <= self.count <= MAX_COUNT:

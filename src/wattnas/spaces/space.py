@@ -23,6 +23,11 @@ class Design:
     remarks: tuple[str, ...] = ()
     middle_point: int | None = None
 
+    @property
+    def models(self) -> int:
+        """With a `middle_point`, there are an early network and a cascade besides the full one."""
+        return 1 if self.middle_point is None else 3
+
 
 class Space(Protocol):
     @property

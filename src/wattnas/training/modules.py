@@ -1,7 +1,7 @@
 """An architecture as a torch module.
 
 Every module computes in the number type of its input and keeps its weights in float32, so the
-precision of a training run is chosen in one place: `Network.forward`.
+precision of a training run is chosen in one place: `Network.outputs`.
 """
 
 from collections.abc import Callable
@@ -32,6 +32,16 @@ class Network(nn.Module):
         self.register_buffer("deviation", torch.full((channels,), 255.0))
         nodes, self._sources = zip(*architecture.wiring(), strict=True)
         self.steps = nn.ModuleList(map(_module, nodes))
+        self.early = None
+        if early := architecture.early:
+            shared = [node for node in early.nodes if node in architecture.nodes]
+            self._cut = architecture.nodes.index(shared[-1])
+            self.early = _module(early.nodes[-1])
+
+    @property
+    def heads(self) -> list[nn.Module]:
+        """The output layers: the last step, and that of the early output if there is one."""
+        return [self.steps[-1]] if self.early is None else [self.steps[-1], self.early]
 
     @torch.no_grad()
     def prime(self) -> None:
@@ -42,14 +52,21 @@ class Network(nn.Module):
         for step in self.steps:
             if isinstance(step, Convolution) and step.norm and step.weight.shape[1] > _COLOURS:
                 nn.init.dirac_(step.weight[: step.weight.shape[1]])
-        self.steps[-1].get_parameter("weight").zero_()
+        for head in self.heads:
+            head.get_parameter("weight").zero_()
 
     def forward(self, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        return self.outputs(images, dtype)[0]
+
+    def outputs(self, images: Tensor, dtype: torch.dtype = torch.float32) -> list[Tensor]:
+        """The logits of each of the `heads`."""
         pixels = ((images - self.mean) / self.deviation).to(dtype)
         values = [pixels.permute(0, 3, 1, 2)]  # a view, and so channels-last in memory
         for step, sources in zip(self.steps, self._sources, strict=True):
             values.append(step(*(values[source] for source in sources)))
-        return values[-1].float()
+        if self.early is None:
+            return [values[-1].float()]
+        return [values[-1].float(), self.early(_flatten(values[self._cut])).float()]
 
 
 class Convolution(nn.Module):
@@ -236,7 +253,7 @@ def _mean_pool(window: Window, x: Tensor) -> Tensor:
 
 
 def _flatten(x: Tensor) -> Tensor:
-    return x.permute(0, 2, 3, 1).flatten(1)
+    return x.movedim(1, -1).flatten(1)
 
 
 def _concatenate(*inputs: Tensor) -> Tensor:

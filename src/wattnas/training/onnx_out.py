@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from wattnas.architecture import operations as op
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import ActivationName, Node, Window
-from wattnas.inference.card import ModelCard
+from wattnas.inference.card import CASCADE_KEY, ModelCard
+from wattnas.inference.part import PartName
+from wattnas.training.partition import partition
 
 Weights = Mapping[str, NDArray[Any]]
 """The state of a `Network`, by name."""
@@ -20,46 +22,102 @@ _OPSET = 17
 _IR_VERSION = 8  # the oldest that has this opset, so that old runtimes open the file
 
 
-def to_onnx(architecture: Architecture, saved_weights: bytes, card: ModelCard) -> bytes:
-    """A model from uint8 `images` [N, H, W, C] to `probabilities` [N, classes]."""
-    weights = safetensors.numpy.load(saved_weights)
-    graph = _Graph()
-    values = [graph.normalised("images", weights)]
-    for index, (node, sources) in enumerate(architecture.wiring()):
-        prefix = f"steps.{index}."
-        own = {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
-        values.append(graph.step(node, [values[source] for source in sources], own))
-    graph.nodes.append(helper.make_node("Softmax", values[-1:], ["probabilities"]))
+def to_onnx(
+    architecture: Architecture,
+    saved_weights: bytes,
+    card: ModelCard,
+    part: PartName = "full",
+    threshold: float | None = None,
+) -> bytes:
+    """A model from uint8 `images` [N, H, W, C] to `probabilities` [N, classes].
 
-    image, logits = architecture.nodes[0], architecture.nodes[-1]
+    A cascade answers early where the highest early probability is at least `threshold`.
+    """
+    first, first_weights = partition(architecture, saved_weights, early=part != "full")
+    weights, graph, image = safetensors.numpy.load(first_weights), _Graph(), first.nodes[0]
+    values = {image: graph.normalised("images", weights)}
+    graph.probabilities(first, weights, values)
+    metadata = {**card.to_metadata(), "architecture": str(first)}
+    if part == "cascade":
+        assert threshold is not None
+        _add_the_rest(graph, architecture, safetensors.numpy.load(saved_weights), values, threshold)
+        metadata |= {"architecture": str(architecture), CASCADE_KEY: repr(threshold)}
+    graph.nodes[-1].output[0] = "probabilities"
+
     source = helper.make_tensor_value_info("images", TensorProto.UINT8, ["N", *image.shape])
-    result = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["N", *logits.shape])
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "wattnas", [source], [result], graph.constants),
+        graph.finished("wattnas", [source], classes=first.nodes[-1].channels),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="wattnas",
     )
-    helper.set_model_props(model, {**card.to_metadata(), "architecture": str(architecture)})
+    helper.set_model_props(model, metadata)
     return bytes(model.SerializeToString())
 
 
-class _Graph:
-    """Collects ONNX nodes. Each method returns the name of its result; maps are NCHW."""
+def _add_the_rest(
+    graph: "_Graph",
+    architecture: Architecture,
+    weights: Weights,
+    values: dict[Node, str],
+    threshold: float,
+) -> None:
+    """After the early probabilities in `graph`, finish the network for the doubtful images only."""
+    early, limit = graph.nodes[-1].output[0], graph.constant(threshold)
+    confidence = graph.add("ReduceMax", early, axes=[1], keepdims=0)
+    any_doubt = graph.add("Less", graph.add("ReduceMin", confidence, keepdims=0), limit)
 
-    def __init__(self) -> None:
+    late, sure = _Graph("late_"), _Graph("sure_")
+    rows = late.add("NonZero", late.add("Less", confidence, limit))
+    places, rows = late.add("Transpose", rows), late.add("ReduceMax", rows, axes=[0], keepdims=0)
+    read = [each for node in architecture.nodes if node not in values for each in node.inputs]
+    doubtful = {node: late.add("Gather", values[node], rows) for node in values if node in read}
+    late.add(
+        "ScatterND", early, places, late.probabilities(architecture, weights, values | doubtful)
+    )
+    sure.add("Identity", early)
+    classes = architecture.nodes[-1].channels
+    branches = late.finished("late", [], classes), sure.finished("sure", [], classes)
+    graph.add("If", any_doubt, then_branch=branches[0], else_branch=branches[1])
+
+
+class _Graph:
+    """Collects ONNX nodes. Each method returns the name of its result; maps are NCHW.
+
+    `prefix` keeps the names of a branch apart from those around it.
+    """
+
+    def __init__(self, prefix: str = "") -> None:
         self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
+        self._constants: list[TensorProto] = []
+        self._prefix = prefix
+
+    def finished(self, name: str, inputs: list[ValueInfoProto], classes: int) -> GraphProto:
+        """With the last node's result as its output."""
+        output = self.nodes[-1].output[0]
+        result = helper.make_tensor_value_info(output, TensorProto.FLOAT, ["N", classes])
+        return helper.make_graph(self.nodes, name, inputs, [result], self._constants)
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{operator.lower()}_{len(self.nodes)}"
+        name = f"{self._prefix}{operator.lower()}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
     def constant(self, values: ArrayLike) -> str:
-        name = f"weights_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+        name = f"{self._prefix}weights_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
         return name
+
+    def probabilities(
+        self, architecture: Architecture, weights: Weights, values: dict[Node, str]
+    ) -> str:
+        """Work out, and put into `values`, the nodes that it does not have yet."""
+        for index, node in enumerate(architecture.nodes[1:]):
+            if node not in values:
+                prefix = f"steps.{index}."
+                own = {k.removeprefix(prefix): weights[k] for k in weights if k.startswith(prefix)}
+                values[node] = self.step(node, [values[source] for source in node.inputs], own)
+        return self.add("Softmax", values[architecture.nodes[-1]])
 
     def normalised(self, images: str, weights: Weights) -> str:
         x = self.add("Transpose", images, perm=[0, 3, 1, 2])

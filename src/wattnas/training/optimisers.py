@@ -94,12 +94,13 @@ def _optimisers(
 
     match recipe:
         case recipes.Muon(lr=lr):
-            *hidden, head = kernels
+            heads = [head.get_parameter("weight") for head in network.heads]
+            hidden = kernels[: -len(heads)]
             wide = [each for each in hidden if each.ndim == 2 and min(each.shape) > _WIDEST_DENSE]
             narrow = [each for each in hidden if not any(each is other for other in wide)]
             rest = [
                 {"params": [each], "lr": 6 * lr / math.sqrt(each.shape[1]), "weight_decay": 0.05}
-                for each in (*wide, head)
+                for each in (*wide, *heads)
             ]
             rest.append({"params": vectors, "lr": lr / 4, "weight_decay": 0})
             # Weights fade over about two epochs, which holds little data to a stronger decay.

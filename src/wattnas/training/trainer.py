@@ -5,9 +5,10 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import torch
-from torch.nn import functional
+from torch.nn.functional import cross_entropy
 
 from wattnas.architecture.recipe import DenserRecipe, Recipe
 from wattnas.data.augmentation import Augmentation
@@ -59,7 +60,12 @@ def train(
     images_before: int,
     validation_loss: Callable[[], float],
 ) -> Exercise:
-    """Train `network` in place, for one step at least. Raises `DivergedError`."""
+    """Train `network` in place, on the sum of its outputs' losses. Raises `DivergedError`.
+
+    It makes one step at least, unless no images are allowed.
+    """
+    if not allowance.images:
+        return Exercise(0, 0.0, (), stopped_early=False)
     start = time.perf_counter()
     batch_size = min(recipe.batch_size, len(data))
     optimiser = Optimiser(network, recipe, dtype, epoch_steps=len(data) / batch_size)
@@ -71,8 +77,8 @@ def train(
     network.train()
     done = 0.0
     for step, (images, indices) in enumerate(data.batches(batch_size, augmentation), 1):
-        logits = network(images, dtype)
-        loss = functional.cross_entropy(logits, data.labels[indices], label_smoothing=smoothing)
+        loss_of = partial(cross_entropy, target=data.labels[indices], label_smoothing=smoothing)
+        loss = reduce(torch.add, map(loss_of, network.outputs(images, dtype)))
         loss.backward()
         seen = step * batch_size
         before = done
@@ -91,6 +97,8 @@ def train(
         if finished:
             break
     network.eval()
+    if allowance.span[1] == 1 and not stopped_early:
+        stopping.keep_the_best()
     curve = torch.tensor(losses).tensor_split(min(len(losses), 10))
     means = tuple(round(part.mean().item(), 4) for part in curve)
     return Exercise(seen, time.perf_counter() - start, means, stopped_early)
@@ -128,3 +136,8 @@ class _Stopping:
                 self._network.load_state_dict(self._best_weights)
                 return True
         return seen // self._epoch >= (self._recipe.epochs or math.inf)
+
+    def keep_the_best(self) -> None:
+        """When the time is up, go back to an earlier epoch if that had a lower loss."""
+        if self._lowest < math.inf and not self._validation_loss() <= self._lowest:
+            self._network.load_state_dict(self._best_weights)

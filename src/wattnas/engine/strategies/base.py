@@ -1,10 +1,11 @@
 """What a strategy is. A new one is one subclass of `Strategy`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from wattnas.engine.objective import Points, projected_points
+from wattnas.engine.objective import Points, best_first, projected_points
 from wattnas.engine.settings import Settings
 from wattnas.engine.situation import Situation
 from wattnas.errors import UserError, suggest
@@ -24,12 +25,17 @@ class Proposal:
     design: Design
     parent: Candidate | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+    generation: int | None = None
 
 
 class Strategy(ABC):
     """Setting `name` registers the class. Keep no state that the situation does not imply."""
 
     name: ClassVar[str]
+    equal_stages: ClassVar[bool] = False
+    """Any number of stages of one length, instead of three levels that triple."""
+    inherits: ClassVar[bool] = False
+    """Whether children start from their parent's weights, unless the settings say."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -46,12 +52,27 @@ class Strategy(ABC):
         """Where each of `situation.scored` would stand if trained out. Finalists follow from it."""
         return projected_points(situation.scored, situation.cost)
 
+    def finalists(self, situation: Situation, count: int) -> list[Candidate]:
+        """Spread along the front as it is expected after full training."""
+        return [situation.scored[at] for at in best_first(self.prospects(situation), count)]
+
+    def favourites(self, situation: Situation) -> Iterable[Candidate]:
+        """Those whose weights it may still need, however far from the front they are."""
+        return ()
+
+    def fitness(self, candidate: Candidate) -> float | None:
+        """What goes on record with the latest stage, where the strategy goes by one number."""
+        return None
+
 
 def make_strategy(settings: Settings) -> Strategy:
     name = settings.strategy
     if name not in STRATEGIES:
         raise UserError(f"There is no strategy named {name}. {suggest(name, STRATEGIES)}")
-    return STRATEGIES[name](settings)
+    strategy = STRATEGIES[name]
+    if settings.fitness != "accuracy" and strategy.fitness is Strategy.fitness:
+        raise UserError(f"The strategy {name} goes by no fitness. Add --strategy denser.")
+    return strategy(settings)
 
 
 def check_predictor(settings: Settings) -> None:

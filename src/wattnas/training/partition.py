@@ -1,0 +1,60 @@
+"""A network with two outputs as two networks, and when the early one may answer for both."""
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from wattnas.architecture.network import Architecture
+from wattnas.training import metrics
+
+EARLY_HEAD = "early."
+NEVER = 2.0
+"""A threshold that no probability reaches."""
+
+_THRESHOLDS = 1 - np.geomspace(1e-4, 0.9, 120, dtype=np.float32)
+
+
+def partition(
+    architecture: Architecture, saved_weights: bytes, *, early: bool
+) -> tuple[Architecture, bytes]:
+    """The full or the early network on its own, with its weights."""
+    if not architecture.early:
+        return architecture, saved_weights
+    part = architecture.early if early else architecture.full
+    prefixes = {node: f"steps.{index}." for index, node in enumerate(architecture.nodes[1:])}
+    prefixes[architecture.early.nodes[-1]] = EARLY_HEAD
+    weights = safetensors.numpy.load(saved_weights)
+    own = {name: weights[name] for name in ("mean", "deviation")}
+    for index, node in enumerate(part.nodes[1:]):
+        if prefix := prefixes.get(node):
+            names = (name for name in weights if name.startswith(prefix))
+            own |= {name.replace(prefix, f"steps.{index}."): weights[name] for name in names}
+    return part, safetensors.numpy.save(own)
+
+
+def cascade_answers(
+    early: NDArray[np.float32], full: NDArray[np.float32], threshold: float
+) -> metrics.Labels:
+    """From the probabilities of the two outputs."""
+    answers: metrics.Labels = np.where(early.max(1) >= threshold, early.argmax(1), full.argmax(1))
+    return answers
+
+
+def lowest_threshold(
+    early: NDArray[np.float32],
+    full: NDArray[np.float32],
+    truth: metrics.Labels,
+    metric: metrics.Metric,
+    tolerance: float,
+) -> float:
+    """The one at which, and at all higher ones, the cascade loses at most `tolerance`.
+
+    A lower one that happens to pass after a higher one has failed is luck, and is not taken.
+    """
+    needed = metrics.score(metric, truth, full.argmax(1)) - tolerance
+    passed = NEVER
+    for threshold in map(float, _THRESHOLDS):
+        if metrics.score(metric, truth, cascade_answers(early, full, threshold)) < needed:
+            break
+        passed = threshold
+    return passed
