@@ -1,3 +1,4 @@
+from itertools import product
 from random import Random
 from typing import get_args
 
@@ -111,3 +112,19 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     result = dropout(torch.ones(101, 33, 7, 7).contiguous(memory_format=torch.channels_last))
     assert (result == 0).float().mean() == pytest.approx(0.3, abs=0.01)
     assert result.mean() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["conv num-filters:16", "depthwise"])
+def test_gradients_in_bf16_are_right_even_on_maps_smaller_than_the_stride(kind):
+    torch.manual_seed(0)
+    for side, size, stride, padding in product(
+        (1, 2, 3, 4), (2, 3, 5), (2, 3), ("same", "centred")
+    ):
+        text = f"layer:{kind} filter-shape:{size} stride:{stride} padding:{padding} layer:fc"
+        network = Network(Architecture.parse(text, (side, side, 16), 3))
+        images, kernel = torch.randint(0, 256, (128, side, side, 16)), next(network.parameters())
+        exact, quick = (
+            torch.autograd.grad(network(images, dtype).square().sum(), kernel)[0]
+            for dtype in (torch.float32, torch.bfloat16)
+        )
+        assert (quick - exact).norm() < 0.05 * exact.norm(), text

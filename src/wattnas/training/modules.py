@@ -86,8 +86,10 @@ class Convolution(nn.Module):
         if x.shape[1] == 1 == operation.groups:
             # One channel has no channels-last layout: adding a blank one doubles the speed.
             x, weight = _with_blank_channel(x), _with_blank_channel(weight)
-        if operation.groups > 1 and window.stride > 1 and x.is_cpu:
-            x = x.float()  # oneDNN has no fast bf16 gradient for this case: it is 20x slower
+        # oneDNN's bf16 gradient is 20x slower in the first case, and garbage in the second.
+        strided_depthwise = operation.groups > 1 and window.stride > 1
+        if x.is_cpu and (strided_depthwise or min(x.shape[2:]) < window.stride):
+            x = x.float()
         x, padding = _pad_unevenly(x, window, 0.0)
         bias = None if self.bias is None else self.bias.to(x.dtype)
         x = functional.conv2d(
