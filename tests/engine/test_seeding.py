@@ -60,7 +60,7 @@ def test_a_phenotype_brings_its_weights_and_its_children_inherit_them(search, tm
     fresh = search(file, inherit=False, out=tmp_path / "fresh", **brief)
     assert first_accuracy(heirs[0]) == trained.valid_accuracy
     best_heir, best_fresh = (max(map(first_accuracy, run.candidates[1:])) for run in (heirs, fresh))
-    assert best_heir > max(best_fresh, 0.9)
+    assert best_heir > best_fresh + 0.3
     with pytest.raises(UserError, match="not those of this phenotype"):
         search(PHENOTYPE.replace("32", "48"), start_weights=weights, out=tmp_path / "other")
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
+from wattnas.engine.evaluator import SEED
 from wattnas.engine.fitness import fitness_function
 from wattnas.engine.module_archive import ModuleArchive
 from wattnas.engine.objective import Points, best_first, points_at
@@ -43,7 +44,8 @@ class Denser(Strategy):
         history = generations(situation.candidates)
         everyone = (*situation.candidates, *situation.running)
         now = max((each.generation or 0 for each in everyone), default=0)
-        parent = self._survivor(history.get(now - 1, ()), situation)
+        seeds = situation.candidates[SEED : SEED + bool(self.settings.start_from)]
+        parent = self._survivor(history.get(now - 1, seeds), situation)
         return (
             self._offspring(now, parent, situation)
             or self._challenger(now, history.get(now, ()), situation)
