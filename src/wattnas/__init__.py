@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from wattnas.api.importing import import_results as import_results
     from wattnas.api.measuring import measure as measure
     from wattnas.api.power import power as power
+    from wattnas.api.reporting import report as report
     from wattnas.api.results import Pick as Pick
     from wattnas.api.results import Run as Run
     from wattnas.api.results import open as open
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from wattnas.api.searching import search as search
     from wattnas.api.searching import train as train
     from wattnas.api.tables import open_table as open_table
+    from wattnas.api.viewing import view as view
     from wattnas.errors import UserError as UserError
     from wattnas.inference.predict import predict as predict
 
@@ -33,9 +35,11 @@ _HOMES = {
     "open_table": "api.tables",
     "power": "api.power",
     "predict": "inference.predict",
+    "report": "api.reporting",
     "score": "api.scoring",
     "search": "api.searching",
     "train": "api.searching",
+    "view": "api.viewing",
 }
 
 

@@ -1,1 +1,1 @@
-"""Statistics and figures."""
+"""Statistics and figures, written once for the dashboard, the report and `run.plot()`."""

@@ -10,9 +10,11 @@ from wattnas.cli.doctor import doctor
 from wattnas.cli.importing import import_
 from wattnas.cli.predict import predict
 from wattnas.cli.progress import show_messages
+from wattnas.cli.report import report
 from wattnas.cli.results import export, measure, show
 from wattnas.cli.score import score
 from wattnas.cli.search import search, train
+from wattnas.cli.view import view
 from wattnas.errors import UserError
 
 app = typer.Typer(
@@ -21,7 +23,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (search, train, show, export, predict, measure, score, doctor):
+for command in (search, train, show, view, report, export, predict, measure, score, doctor):
     app.command()(command)
 app.add_typer(predictor.app, name="predictor")
 app.command("import")(import_)

@@ -1,0 +1,148 @@
+"""Metrics over generations or evaluations: the mean over runs, with a 95% band."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from wattnas.analysis import chart
+from wattnas.analysis.chart import Chart, Spec
+from wattnas.analysis.experiments import Selection
+from wattnas.analysis.metrics import Metric, by_basis
+from wattnas.analysis.rows import stacked
+
+_FEW_STEPS = 30  # up to which each gets a marker
+
+
+def mean_over_runs(rows: pd.DataFrame, key: str) -> pd.DataFrame:
+    """For each step: the `mean` of the `runs` that reached it, and Student's 95% interval.
+
+    Each run counts once, however many members it has. One run gives no interval.
+    """
+    by_step = rows.groupby(["step", "run"])[key].mean().dropna().groupby("step")
+    mean, runs = by_step.mean(), by_step.count()
+    half = stdtrit(runs - 1, 0.975) * by_step.std() / np.sqrt(runs)
+    return pd.DataFrame({"mean": mean, "low": mean - half, "high": mean + half, "runs": runs})
+
+
+def binned(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """`rows` with their steps joined into about `most` groups, each named after its last."""
+    if rows["step"].nunique() <= most:
+        return rows
+    first, last = rows["step"].min(), rows["step"].max()
+    width = -(-(last - first + 1) // most)
+    return rows.assign(step=last - (last - rows["step"]) // width * width)
+
+
+def curve_charts(
+    selections: Sequence[Selection], metrics: Sequence[Metric], *, tight: bool = True
+) -> list[Chart]:
+    """One chart, or one for each meter if readings come from several.
+
+    Metrics of a second scale get an axis on the right. Unless `tight`, axes start at zero.
+    """
+    groups = by_basis(stacked(each.course for each in selections), *metrics)
+    return [
+        curve_chart(selections, rows, metrics, tight=tight, basis=basis * (len(groups) > 1))
+        for basis, rows in groups.items()
+    ]
+
+
+def curve_chart(
+    selections: Sequence[Selection],
+    rows: pd.DataFrame,
+    metrics: Sequence[Metric],
+    *,
+    tight: bool = True,
+    basis: str = "",
+) -> Chart:
+    """The chart of `rows`, which are from the courses of `selections` and all compare."""
+    title = " and ".join(metric.label(rows) for metric in metrics)
+    metrics = [metric for metric in metrics if rows[metric.key].notna().any()]
+    if not metrics:
+        return Chart(title, "Nothing of this is on record for the chosen runs and steps.")
+    scales = list({metric.axis: metric for metric in metrics}.values())
+    data: list[Spec] = []
+    for place, selection in enumerate(selections):
+        own = rows[rows["experiment"] == selection.title] if len(selections) > 1 else rows
+        for order, metric in enumerate(metrics):
+            alone = len(selections) == 1
+            label = metric.label(own)
+            name = label if alone else selection.title + f": {label}" * (len(metrics) > 1)
+            traces = _traces(selection, own, metric, name, order if alone else place)
+            for trace in traces:
+                trace["yaxis"] = "y" if metric.axis == scales[0].axis else "y2"
+                if order and not alone and "line" in trace:
+                    trace["line"]["dash"] = "dot"
+                data.append(trace)
+
+    reach = {"rangemode": "normal" if tight else "tozero"}
+    steps = chart.axis(selections[0].axis.capitalize(), showgrid=False, showline=True)
+    layout: Spec = {
+        "xaxis": steps | ({"dtick": 1} if rows["step"].max() - rows["step"].min() < 8 else {}),
+        "yaxis": chart.metric_axis(scales[0], rows, **reach),
+        "hovermode": "closest" if any(each["mode"] == "markers" for each in data) else "x",
+        "showlegend": True,
+    }
+    if len(scales) > 1:
+        layout["yaxis2"] = chart.right_hand(chart.metric_axis(scales[1], rows, **reach))
+    return Chart(title, _note(selections, basis), data, layout)
+
+
+def _traces(
+    selection: Selection, rows: pd.DataFrame, metric: Metric, name: str, place: int
+) -> Iterator[Spec]:
+    known = rows[["step", "run", "id", metric.key]].dropna()
+    if known.empty:
+        return
+    curve, value = mean_over_runs(known, metric.key), chart.hover("y", metric, rows)
+    group = {"legendgroup": chart.plain(name), "showlegend": False}
+    if len(band := curve.dropna()):
+        least, most = (
+            (None, None) if metric.key == "fitness" else (0, 1 if metric.unit == "%" else None)
+        )
+        edge = pd.concat([band["high"], band["low"][::-1]]).clip(least, most)
+        yield {
+            **group,
+            "type": "scatter",
+            "mode": "none",
+            "x": edge.index.tolist(),
+            "y": edge.tolist(),
+            "fill": "toself",
+            "fillcolor": chart.colour(place, 0.16),
+            "hoverinfo": "skip",
+        }
+    elif len(known) > len(curve):  # One run, whose individuals can be told apart.
+        yield chart.points(
+            chart.thinned(known, known["step"], known[metric.key]),
+            "step",
+            metric.key,
+            selection.title,
+            marker={"color": chart.colour(place, 0.4), "size": 6},
+            hovertemplate=f"{value}<br>{chart.WHO}<extra></extra>",
+            **group,
+        )
+    # A click on the mean opens the individual that is nearest to it.
+    known = known.assign(mean=curve["mean"].reindex(known["step"]).to_numpy())
+    known = known.assign(gap=(known[metric.key] - known["mean"]).abs())
+    nearest = known.sort_values(["step", "gap"]).drop_duplicates("step")
+    who = chart.WHO if len(known) == len(curve) else f"mean; nearest is {chart.WHO}"
+    yield chart.points(
+        nearest,
+        "step",
+        "mean",
+        selection.title,
+        name=chart.plain(name),
+        legendgroup=group["legendgroup"],
+        mode="lines+markers" if len(curve) <= _FEW_STEPS else "lines",
+        line={"color": chart.colour(place), "width": 2},
+        hovertemplate=f"<b>{value}</b><br>{who}<extra></extra>",
+    )
+
+
+def _note(selections: Sequence[Selection], basis: str) -> str:
+    members = "; ".join(dict.fromkeys(each.members for each in selections))
+    several = any(len(each.runs) > 1 for each in selections)
+    note = members.capitalize() + (": the mean over runs, with a 95% band." if several else ".")
+    return note + f" Readings: {basis}." * bool(basis)

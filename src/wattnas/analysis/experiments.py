@@ -1,0 +1,126 @@
+"""Repeated runs of one search, and the part of them that a figure shows."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from wattnas.analysis.history import Axis, History
+from wattnas.analysis.rows import stacked
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`runs` could be read. For each that could not, `damaged` has the reason."""
+
+    title: str
+    runs: Sequence[History]
+    damaged: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of its first run."""
+        return self.runs[0].run.header.settings if self.runs else {}
+
+    def named(self, title: str) -> "Experiment":
+        return Experiment(
+            title, [replace(run, experiment=title) for run in self.runs], self.damaged
+        )
+
+    def span(self, axis: Axis) -> tuple[int, int]:
+        """The first and the last step of any run."""
+        spans = [each.span(axis) for each in self.runs if each.run.candidates] or [(0, 0)]
+        return min(first for first, _ in spans), max(last for _, last in spans)
+
+    def messages(self) -> Iterator[str]:
+        """What a reader has to know before trusting its figures."""
+        for number, reason in self.damaged.items():
+            yield f"Run {number} of {self.title} cannot be read. {reason}"
+        unfinished = []
+        for each in self.runs:
+            name, progress = f"Run {each.number} of {self.title}", each.progress
+            if not progress.candidates:
+                yield f"{name} has no candidates yet."
+            elif progress.failed == progress.candidates:
+                last = each.run.candidates[-1].failure
+                yield f"{name} has only failed candidates. The last failed so: {last}"
+            elif not progress.finished:
+                unfinished.append(str(each.number))
+        if len(unfinished) == 1:
+            yield f"Run {unfinished[0]} of {self.title} is unfinished, so its front is provisional."
+        elif unfinished:
+            numbers = ", ".join(unfinished)
+            yield f"Runs {numbers} of {self.title} are unfinished, so their fronts are provisional."
+
+
+def common_axis(experiments: Sequence[Experiment]) -> Axis:
+    """Generations, if every run that has begun goes by them."""
+    begun = [run for each in experiments for run in each.runs if run.run.candidates]
+    return "generation" if begun and all(run.generations for run in begun) else "evaluation"
+
+
+def messages(experiments: Sequence[Experiment]) -> list[str]:
+    """Those of each experiment, and what stands in the way of comparing their runs."""
+    found = [message for each in experiments for message in each.messages()]
+    runs = [run for each in experiments for run in each.runs]
+    headers = [each.run.header for each in runs]
+    data = {each.data.fingerprint: each.data.source for each in headers if each.data.fingerprint}
+    if len({*data.values()}) > 1 or len({each.settings.get("target") for each in headers}) > 1:
+        found.append("These runs searched different data, so their accuracies may not compare.")
+    if len({each.settings.get("metric") for each in headers} - {None}) > 1:
+        found.append("These runs define accuracy by different metrics.")
+    meters = {name for each in runs for name in each.candidates["meter"].unique() if name}
+    if len(meters) > 1:
+        found.append(
+            f"Energy was {', and '.join(sorted(meters))}. Such readings do not compare, "
+            "so they are charted and tested apart."
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some runs and steps of an experiment. None stands for all."""
+
+    experiment: Experiment
+    axis: Axis
+    best_only: bool = True
+    numbers: Collection[int] | None = None
+    span: tuple[int, int] | None = None
+
+    @property
+    def title(self) -> str:
+        return self.experiment.title
+
+    @property
+    def runs(self) -> list[History]:
+        chosen = self.numbers
+        return [each for each in self.experiment.runs if chosen is None or each.number in chosen]
+
+    @cached_property
+    def course(self) -> pd.DataFrame:
+        """The members of each step, as in `History.course`."""
+        rows = stacked(each.course(self.axis, self.best_only) for each in self.runs)
+        return rows[rows["step"].between(*self.span)] if self.span else rows
+
+    @cached_property
+    def all_candidates(self) -> pd.DataFrame:
+        """Of the chosen runs, whatever their step."""
+        return stacked(each.candidates for each in self.runs)
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """Those that were born in the chosen steps, as they stand now."""
+        rows = self.all_candidates
+        return rows[rows[self.axis].between(*self.span)] if self.span else rows
+
+    @property
+    def members(self) -> str:
+        """What `course` holds, in words."""
+        if self.axis == "generation":
+            return "each generation's fittest" if self.best_only else "all individuals"
+        who = "the most accurate so far" if self.best_only else "each new candidate"
+        staged = any(len(c.stages) > 1 for each in self.runs for c in each.run.candidates)
+        return who + ", after the first stage of training" * staged

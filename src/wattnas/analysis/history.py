@@ -1,0 +1,140 @@
+"""One run, step by step: by generation where it has them, and always by evaluation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+import pandas as pd
+
+from wattnas.analysis.rows import rows_of, stacked
+from wattnas.analysis.wording import counted
+from wattnas.errors import UserError
+from wattnas.runs.generations import generations
+from wattnas.runs.mutation_yields import Yield, mutation_yields
+from wattnas.runs.records import Candidate
+from wattnas.runs.run import Run
+
+Axis = Literal["generation", "evaluation"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a run got. `share` is of its goal, where that is known."""
+
+    candidates: int
+    failed: int
+    generations: int
+    finished: bool
+    share: float | None
+
+    def __str__(self) -> str:
+        parts = [counted(self.generations, "generation")] if self.generations else []
+        parts.append(counted(self.candidates, "candidate"))
+        return ", ".join(parts + [f"{self.failed:,} failed"] * bool(self.failed))
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Run `number` of `experiment`. Its frames are made once, and must not be changed."""
+
+    run: Run
+    experiment: str
+    number: int = 0
+
+    @classmethod
+    def open(cls, folder: Path, experiment: str, number: int) -> Self:
+        """Raises `UserError` if the run is damaged."""
+        damaged = UserError(f"{folder} has lost some of its records. Copy the run again.")
+        try:
+            run = Run.open(folder)
+        except TypeError:  # The row that holds the header is gone.
+            raise damaged from None
+        ids = range(len(run.candidates))
+        if any(c.id != at or (c.parent or 0) not in ids for at, c in enumerate(run.candidates)):
+            raise damaged
+        return cls(run, experiment, number)
+
+    @cached_property
+    def generations(self) -> dict[int, list[Candidate]]:
+        return generations(self.run.candidates)
+
+    @cached_property
+    def yields(self) -> dict[str, Yield]:
+        return mutation_yields(self.run.candidates, self.run.header.cost)
+
+    @cached_property
+    def progress(self) -> Progress:
+        run = self.run
+        goal = next((each for each in reversed(run.ledger.rounds) if each.subject is None), None)
+        pairs = (
+            (run.spent.seconds, goal and goal.budget),
+            (len(run.candidates), goal and goal.evaluations),
+            (len(self.generations), run.header.settings.get("generations")),
+        )
+        shares = [min(done / most, 1.0) for done, most in pairs if most]
+        return Progress(
+            candidates=len(run.candidates),
+            failed=sum(bool(each.failure and not each.final) for each in run.candidates),
+            generations=len(self.generations),
+            finished=run.finished,
+            share=1.0 if run.finished else max(shares, default=None),
+        )
+
+    def span(self, axis: Axis) -> tuple[int, int]:
+        """The first and the last step."""
+        if axis == "generation":
+            return min(self.generations, default=0), max(self.generations, default=0)
+        return 1, max(len(self.run.candidates), 1)
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """Each candidate as it stands now, which for a finalist is trained out."""
+        rows = self._rows(list(self.run.candidates))
+        return rows.assign(on_front=rows["id"].isin([each.id for each in self.run.front]))
+
+    def course(self, axis: Axis, best_only: bool) -> pd.DataFrame:
+        """The members of each `step` as they stood then, or only its best.
+
+        A generation's best is its fittest. An evaluation's one member is the new candidate after
+        its first stage, since later stages do not compare, and its best the most accurate so far.
+        """
+        if not self.run.candidates:
+            return stacked([])
+        if axis == "generation":
+            return self._fittest if best_only else self._members
+        return self._leaders if best_only else self._newcomers
+
+    @cached_property
+    def _members(self) -> pd.DataFrame:
+        members = [(step, each) for step, group in self.generations.items() for each in group]
+        return self._rows([each for _, each in members]).assign(step=[at for at, _ in members])
+
+    @cached_property
+    def _fittest(self) -> pd.DataFrame:
+        scored = self._members[self._members["status"] == "ok"].dropna(subset="valid_accuracy")
+        order = ["step", "fitness", "valid_accuracy"]
+        return scored.sort_values(order, ascending=[True, False, False]).drop_duplicates("step")
+
+    @cached_property
+    def _newcomers(self) -> pd.DataFrame:
+        rows = self._rows([_after_first_stage(each) for each in self.run.candidates])
+        return rows.assign(step=rows["evaluation"])
+
+    @cached_property
+    def _leaders(self) -> pd.DataFrame:
+        rows = self._newcomers
+        accuracy = rows["valid_accuracy"]
+        leads = accuracy > accuracy.cummax().ffill().shift().fillna(-1)
+        leader = rows["id"].where(leads).ffill().dropna().astype(int)
+        return rows.iloc[leader.to_numpy()].assign(step=leader.index + 1).reset_index(drop=True)
+
+    def _rows(self, candidates: list[Candidate]) -> pd.DataFrame:
+        rows = rows_of(candidates, self.run.header.data.source)
+        return rows.assign(experiment=self.experiment, run=self.number)
+
+
+def _after_first_stage(candidate: Candidate) -> Candidate:
+    if len(candidate.stages) <= 1 and not candidate.final:
+        return candidate
+    return replace(candidate, stages=candidate.stages[:1], final=None)

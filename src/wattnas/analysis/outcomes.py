@@ -1,0 +1,113 @@
+"""What a run comes to: its pick, its hypervolume, and the energy that it spent to get there."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import moocore
+import numpy as np
+import pandas as pd
+
+from wattnas.analysis.experiments import Experiment
+from wattnas.analysis.front_figure import common_cost
+from wattnas.analysis.history import Axis, History
+from wattnas.analysis.metrics import ACCURACY, JOULES, WATTS, Metric, by_basis
+from wattnas.analysis.rows import stacked
+from wattnas.energy.reading import ESTIMATE
+
+BRAIN = {"watts": 20.0, "seconds_per_image": 0.15, "joules_per_image": 3.0}
+"""Orders of magnitude for a person who recognises a picture, with the whole brain counted."""
+
+TOLERANCE = 0.01
+"""The validation accuracy that the frugal pick may give up."""
+
+_ERROR_FLOOR = 0.002  # keeps a perfect score finite
+_MARGIN = 0.1
+
+
+def front_rows(history: History) -> pd.DataFrame:
+    """Cheapest first, and so the most accurate last."""
+    return history.candidates.iloc[[each.id for each in history.run.front]]
+
+
+def picks(experiment: Experiment, axis: Axis) -> pd.DataFrame:
+    """One row for each run that has a result, chosen on validation data.
+
+    It is the last generation's fittest, or by evaluations the most accurate of the front.
+    """
+    if axis == "generation":
+        return stacked(each.course(axis, best_only=True).tail(1) for each in experiment.runs)
+    return stacked(front_rows(each).tail(1) for each in experiment.runs)
+
+
+def hypervolumes(runs: Sequence[History]) -> tuple[Metric, pd.DataFrame] | None:
+    """The cost, and a row for each run with the share of a common box that its front dominates.
+
+    The box lies in log error and log cost, just around all fronts whose readings compare.
+    """
+    if not (cost := common_cost(runs)):
+        return None
+    fronts = stacked(map(front_rows, runs))
+    fronts = fronts[(fronts[cost.key] > 0) & fronts[ACCURACY.key].between(0, 1)]
+    results = []
+    for rows in by_basis(fronts, cost).values() if len(fronts) else ():
+        points = np.log(np.c_[1 - rows[ACCURACY.key] + _ERROR_FLOOR, rows[cost.key]])
+        best, worst = points.min(axis=0), points.max(axis=0) + _MARGIN
+        points = (points - best) / (worst - best)
+        for places in rows.groupby(["experiment", "run"], sort=False).indices.values():
+            volume = moocore.hypervolume(points[places], ref=[1, 1])
+            results.append(rows.iloc[places[:1]].assign(hypervolume=volume))
+    return (cost, stacked(results)) if results else None
+
+
+def spending(history: History, baseline: pd.DataFrame) -> dict[str, Any]:
+    """What a run spent, and after how many inferences its frugal pick has saved as much.
+
+    The saving is over its own most accurate model, or over the median of the models `baseline`.
+    """
+    spent, front = history.run.spent, front_rows(history)
+    result: dict[str, Any] = {
+        "run": history.number,
+        "seconds": spent.seconds or None,
+        "joules": spent.joules or None,
+        "source": spent.source if spent.joules else None,
+        "frugal": None,
+    }
+    front = front[(front[JOULES.key] > 0) & front[ACCURACY.key].notna()]
+    if front.empty:
+        return result
+    best = front.iloc[-1]
+    close = front[front[ACCURACY.key] >= best[ACCURACY.key] - TOLERANCE]
+    close = close[close["meter"] == best["meter"]]
+    frugal = close.sort_values(JOULES.key).to_dict("records")[0]
+    joules = frugal[JOULES.key]
+    # Looking rows up costs next to nothing, and says nothing of what training them did.
+    debt = spent.joules if spent.joules and frugal["energy_source"] != "table" else math.nan
+    rivals = baseline.loc[baseline["meter"] == frugal["meter"]]
+
+    def repaid(by: float) -> float | None:
+        return debt / (by - joules) if by > joules else None
+
+    result["frugal"] = {
+        **{key: frugal[key] for key in ("id", ACCURACY.key, JOULES.key, "energy_source")},
+        "estimated": ESTIMATE in (spent.source, frugal["energy_source"]),
+        "inferences_like_search": debt / joules,
+        "inferences_to_repay": repaid(best[JOULES.key]),
+        "inferences_to_repay_baseline": repaid(rivals[JOULES.key].median()),
+        "accuracy_over_baseline": frugal[ACCURACY.key] - rivals[ACCURACY.key].median(),
+    }
+    return result
+
+
+def beside_a_brain(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """The median of these models for each meter, in watts and joules and as shares of a brain's."""
+    return [
+        {
+            "meter": meter,
+            "energy_source": own["energy_source"].iloc[0],
+            **{metric.key: own[metric.key].median() for metric in (WATTS, JOULES)},
+            "share_of_watts": own[WATTS.key].median() / BRAIN[WATTS.key],
+            "share_of_joules": own[JOULES.key].median() / BRAIN[JOULES.key],
+        }
+        for meter, own in rows.dropna(subset=JOULES.key).groupby("meter")
+    ]

@@ -1,0 +1,1 @@
+"""The statistical report: its findings as data, and as one page."""

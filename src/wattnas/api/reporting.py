@@ -1,0 +1,73 @@
+"""The statistical report on one or several experiments."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from wattnas.analysis.experiments import Experiment
+from wattnas.analysis.library import Library
+from wattnas.analysis.report.comparison import Samples
+from wattnas.analysis.report.findings import findings
+from wattnas.analysis.report.page import report_page
+from wattnas.analysis.strict_json import strict_json
+from wattnas.data.cache import write_atomically
+from wattnas.errors import UserError, suggest
+
+Location = str | os.PathLike[str]
+
+
+def report(
+    *folders: Location,
+    out: Location | None = None,
+    baseline: str | None = None,
+    samples: str = "runs",
+) -> dict[str, Any]:
+    """The findings on the experiments in `folders`; with `out`, also written as one HTML file.
+
+    `baseline` is an experiment's title, by default the first. `samples="generations"` tests each
+    step of the mean curves as an observation instead of each run, which overstates significance.
+    """
+    kinds: dict[str, Samples] = {kind: kind for kind in get_args(Samples)}
+    if samples not in kinds:
+        raise UserError(f"Cannot take {samples} as samples. {suggest(samples, kinds)}")
+    path = None if out is None else Path(out).expanduser()
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"{path} is not the name of a web page. End it with .html.")
+
+    experiments = _experiments([Path(folder).expanduser() for folder in folders])
+    titles = [each.title for each in experiments]
+    if baseline is not None and baseline not in titles:
+        raise UserError(f"There is no experiment named {baseline}. {suggest(baseline, titles)}")
+    found = findings(experiments, baseline or titles[0], kinds[samples])
+    if path:
+        page = report_page(experiments, found)
+        try:
+            with write_atomically(path) as stream:
+                stream.write(page.encode())
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    plain: dict[str, Any] = json.loads(strict_json(found))
+    return plain
+
+
+def _experiments(folders: Sequence[Path]) -> list[Experiment]:
+    """In the order given. Namesakes are told apart by the folder above."""
+    if not folders:
+        raise UserError("Give the folder of at least one run or experiment.")
+    found = []
+    for folder in {folder.resolve(): folder for folder in folders}.values():
+        library = Library(folder)
+        if not library.titles:
+            raise UserError(f"{folder} holds no run. Give a search's --out, or a folder above it.")
+        found += [(library, title) for title in library.titles]
+    uses = Counter(title for _, title in found)
+    experiments: dict[str, Experiment] = {}
+    for library, title in found:
+        name = f"{library.home(title).parent.name}/{title}" if uses[title] > 1 else title
+        while name in experiments:
+            name += "'"
+        experiments[name] = library.experiment(title).named(name)
+    return list(experiments.values())

@@ -1,0 +1,38 @@
+"""`wattnas report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import wattnas
+from wattnas.cli import display
+
+
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Runs, experiments, or folders of them.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="The page to write; report.html unless --json is given.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="The experiment to compare with; by default the first.")
+    ] = None,
+    samples: Annotated[
+        str,
+        typer.Option(
+            metavar="runs|generations",
+            help="What counts as one observation. Generations overstate significance.",
+        ),
+    ] = "runs",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Write a statistical report on one or several experiments, as one HTML file."""
+    if out is None and not as_json:
+        out = Path("report.html")
+    findings = wattnas.report(*folders, out=out, baseline=baseline, samples=samples)
+    if as_json:
+        display.print_json(findings)
+    else:
+        typer.echo("\n".join([*findings["messages"], f"Wrote {out}."]))

@@ -1,0 +1,5 @@
+"""The web page, made of the figures of `analysis`.
+
+The page is a function of its URL's query. A control only changes the query (`assets/view.js`),
+and the server answers with the parts of the page that then differ (`app.py`).
+"""

@@ -1,0 +1,56 @@
+"""The parts of the page that never change."""
+
+import dash_mantine_components as dmc
+from dash import dcc, html
+from dash.development.base_component import Component
+
+from wattnas.analysis.chart import FONT
+from wattnas.dashboard.tabs import TABS
+from wattnas.dashboard.widgets import bound
+
+_POLL_MILLISECONDS = 2000
+_THEME = {
+    "primaryColor": "teal",
+    "primaryShade": 8,
+    "fontFamily": FONT,
+    "defaultRadius": "md",
+}
+
+
+def frame() -> Component:
+    header = [
+        dmc.Burger(id="menu", size="sm", **{"aria-label": "Choose experiments and runs"}),
+        html.H1("wattnas"),
+        html.Nav(id="tabs"),
+        dmc.ColorSchemeToggle(
+            lightIcon="◐", darkIcon="◑", variant="default", **{"aria-label": "Light or dark"}
+        ),
+    ]
+    drawer = dmc.Drawer(
+        html.Div(id="individual"),
+        id="drawer",
+        position="right",
+        size=720,
+        overlayProps={"backgroundOpacity": 0.25},
+        closeButtonProps={"aria-label": "Close"},
+    )
+    provider: Component = dmc.MantineProvider(
+        [
+            html.Header(header),
+            html.Aside(id="sidebar"),
+            html.Main(id="main"),
+            drawer,
+            dcc.Store(id="query"),
+            dcc.Store(id="shown"),
+            dcc.Interval(id="poll", interval=_POLL_MILLISECONDS),
+        ],
+        theme=_THEME,
+        defaultColorScheme="auto",
+    )
+    return provider
+
+
+def tab_bar(tab: str) -> Component:
+    tabs = dmc.TabsList([dmc.TabsTab(name.capitalize(), value=name) for name in TABS])
+    bar: Component = dmc.Tabs(tabs, **bound("tab", tab, "front"))
+    return bar

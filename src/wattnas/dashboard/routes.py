@@ -1,0 +1,84 @@
+"""What the server offers besides the page: JSON, CSV and models."""
+
+import io
+from dataclasses import asdict
+from typing import Any, get_args
+
+from flask import Blueprint, Response, abort, request, send_file
+
+from wattnas.analysis.experiments import Experiment
+from wattnas.analysis.history import History
+from wattnas.analysis.library import Library
+from wattnas.analysis.strict_json import strict_json
+from wattnas.dashboard.table_tab import chosen_candidates
+from wattnas.dashboard.view import View
+from wattnas.inference.part import PartName
+from wattnas.runs.folder import finalist_file
+from wattnas.tabular import write_csv
+
+
+def routes(library: Library) -> Blueprint:
+    """A request names runs by title and number. No text of it ever becomes part of a path."""
+    blueprint = Blueprint("wattnas", __name__)
+
+    @blueprint.get("/experiment/")
+    def experiments() -> Response:
+        library.scan()
+        return _json({title: _outline(library.experiment(title)) for title in library.titles})
+
+    @blueprint.get("/experiment/<path:title>")
+    def experiment(title: str) -> Response:
+        library.scan()
+        if title not in library.titles:
+            return _json({"error": f"There is no experiment named {title}."}, status=404)
+        found = library.experiment(title)
+        return _json(_outline(found) | {"runs": [*map(_results, found.runs)]})
+
+    @blueprint.get("/candidates.csv")
+    def candidates() -> Response:
+        text = io.StringIO(newline="")
+        write_csv(chosen_candidates(View.of(library, request.args)), text)
+        content = io.BytesIO(text.getvalue().encode())
+        return send_file(content, "text/csv", as_attachment=True, download_name="candidates.csv")
+
+    @blueprint.get("/finalist.onnx")
+    def finalist() -> Response:
+        found = View(library, request.args).candidate
+        parts = [each for each in get_args(PartName) if each == request.args.get("part", "full")]
+        if not (found and parts and (final := found[1].final)):
+            abort(404, "There is no such finalist.")
+        history, candidate = found
+        path = history.run.folder / finalist_file(candidate.id, final.round, "onnx", parts[0])
+        if not (library.admits(path) and path.is_file()):
+            abort(404, "This finalist's file is missing. Copy the whole run again.")
+        return send_file(path, as_attachment=True, download_name=f"run{history.number}-{path.name}")
+
+    return blueprint
+
+
+def _outline(experiment: Experiment) -> dict[str, Any]:
+    return {
+        "title": experiment.title,
+        "settings": experiment.settings,
+        "runs": [
+            {"run": each.number, "progress": asdict(each.progress)} for each in experiment.runs
+        ],
+        "messages": list(experiment.messages()),
+    }
+
+
+def _results(history: History) -> dict[str, Any]:
+    generations = {
+        number: [each.summary() for each in members]
+        for number, members in history.generations.items()
+    }
+    return {
+        "run": history.number,
+        "progress": asdict(history.progress),
+        **history.run.summary(),
+        "generations": generations,
+    }
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(strict_json(value), status, mimetype="application/json")

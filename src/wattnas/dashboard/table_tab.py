@@ -1,0 +1,129 @@
+"""Every candidate, to sort, filter and download."""
+
+import json
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
+
+import pandas as pd
+from dash import html
+from dash.development.base_component import Component
+from dash_ag_grid import AgGrid
+
+from wattnas.analysis.metrics import METRICS, Metric
+from wattnas.analysis.rows import SHARE, stacked
+from wattnas.dashboard.view import View
+
+_WIDTHS = {
+    "experiment": 140,
+    "run": 76,
+    "id": 76,
+    "generation": 118,
+    "status": 92,
+    "valid_accuracy": 116,
+    "joules_per_image": 150,
+    "fitness": 100,
+    "test_accuracy": 108,
+    "failure": 200,
+    "watts": 124,
+    "seconds_per_image": 110,
+    "macs": 130,
+    "parameters": 124,
+    "layers": 96,
+    "early_valid_accuracy": 140,
+    "early_joules_per_image": 160,
+    "meter": 200,
+    "parent": 96,
+    "mutations": 200,
+    "architecture": 900,
+}
+"""The columns in order, with their widths in pixels."""
+
+_THEME = {
+    "backgroundColor": "var(--surface)",
+    "foregroundColor": "var(--text)",
+    "borderColor": "var(--rule)",
+    "accentColor": "var(--accent)",
+    "browserColorScheme": "inherit",
+    "fontFamily": "inherit",
+    "fontSize": 13,
+    "headerFontSize": 12,
+    "cellHorizontalPadding": 10,
+    "rowHeight": 32,
+}
+
+
+def chosen_candidates(view: View) -> pd.DataFrame:
+    """The rows of the table, with all that is known of them."""
+    rows = stacked(each.candidates for each in view.selections)
+    first = ["experiment", "run", "id", "status", "on_front", "finalist"]
+    others = [
+        name
+        for name, known in rows.count().items()
+        if known and name not in first and not str(name).startswith(SHARE)
+    ]
+    lists = {name: rows[name].map("; ".join) for name in ("mutations", "remarks") if name in others}
+    return rows[[*first, *others]].assign(**lists)
+
+
+def table_tab(view: View) -> list[Component]:
+    rows = chosen_candidates(view)
+    status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
+    fields = [field for field in _WIDTHS if field in rows]
+    shown = rows[fields].assign(status=status).astype(object)
+    grid = AgGrid(
+        id="candidates",
+        rowData=shown.where(shown.notna(), None).to_dict("records"),
+        columnDefs=[_column(view, field, rows) for field in fields],
+        defaultColDef={"filter": True, "wrapHeaderText": True, "autoHeaderHeight": True},
+        getRowId="params.data.experiment + ':' + params.data.run + ':' + params.data.id",
+        filterModel=_filters(view),
+        dashGridOptions={
+            "theme": {"function": f"themeQuartz.withParams({json.dumps(_THEME)})"},
+            "animateRows": False,
+            "enableCellTextSelection": True,
+        },
+        style={"height": "max(360px, 100vh - 150px)"},
+    )
+    query = {key: value for key, value in view.query.items() if key not in ("filter", "sort")}
+    toolbar = [
+        html.Small(f"{len(rows):,} candidates, each at its latest stage. Click one to open it."),
+        html.A("Download CSV", href=f"candidates.csv?{urlencode(query)}", className="download"),
+    ]
+    return [html.Div(toolbar, className="toolbar apart"), grid]
+
+
+def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
+    column = {
+        "field": field,
+        "headerName": "Energy is" if field == "meter" else field.capitalize(),
+        "initialWidth": _WIDTHS[field],
+        "hide": field == "experiment" and len(view.selections) == 1,
+        "tooltipField": field if field == "failure" else None,
+    }
+    if field in METRICS:
+        column |= _numeric(METRICS[field], rows)
+    for direction in ("asc", "desc"):
+        if view.query.get("sort") == f"{field},{direction}" and column.get("sortable", True):
+            column["initialSort"] = direction
+    return column
+
+
+def _numeric(metric: Metric, rows: pd.DataFrame) -> dict[str, Any]:
+    pattern = ".2%" if metric.unit == "%" else metric.pattern
+    text = f"d3.format('{pattern}')(params.value) + '{metric.suffix}'"
+    return {
+        "headerName": metric.label(rows),
+        "cellDataType": "number",
+        "type": "rightAligned",
+        # Sorting the readings of several meters would rank them against each other.
+        "sortable": not metric.basis or len({*rows[metric.basis]} - {""}) <= 1,
+        "valueFormatter": {"function": f"params.value == null ? '' : {text}"},
+    }
+
+
+def _filters(view: View) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(filters := json.loads(view.query.get("filter", "{}")), dict):
+            return filters
+    return {}

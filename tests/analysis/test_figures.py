@@ -1,0 +1,159 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+import wattnas
+from wattnas.analysis import metrics as m
+from wattnas.analysis.anatomy import blocks_of, network_chart
+from wattnas.analysis.ancestry import changes, lineage
+from wattnas.analysis.composition import composition_chart, composition_table
+from wattnas.analysis.curves import curve_charts, mean_over_runs
+from wattnas.analysis.experiments import Selection, common_axis
+from wattnas.analysis.front_figure import front_charts
+from wattnas.analysis.library import Library
+from wattnas.analysis.search_figures import prediction_charts, yield_chart
+from wattnas.analysis.training_figures import confusion_chart, learning_chart
+from wattnas.architecture.network import Architecture
+from wattnas.data.resize import ResizeRule
+from wattnas.runs.ledger import DataFacts
+from wattnas.runs.records import Final, Stage
+from wattnas.spaces.space import Design
+
+from .synthetic import evolve, plain_candidate, write_run
+
+IMAGES = DataFacts("pets", "", ("a", "b"), ResizeRule(8, 8, 3).to_json())
+
+
+def selected(folder, **choices):
+    library = Library(folder)
+    experiments = [library.experiment(title) for title in library.titles]
+    return [Selection(each, common_axis(experiments), **choices) for each in experiments]
+
+
+def test_the_band_is_students_interval_over_runs_that_each_count_once():
+    rows = pd.DataFrame({"step": [0, 0, 0, 0, 1], "run": [0, 0, 1, 2, 0], "x": [1, 3, 4, 9, 5.0]})
+    curve = mean_over_runs(rows, "x")
+    expected = stats.ttest_1samp([2, 4, 9], 0).confidence_interval()
+    assert curve.loc[0].tolist() == pytest.approx([5, *expected, 3])
+    assert curve.loc[1].isna().tolist() == [False, True, True, False]
+
+
+@pytest.mark.parametrize("by_generation", [True, False])
+def test_plotly_accepts_every_chart(tmp_path, by_generation):
+    for number in range(2):
+        evolve(tmp_path / f"run_{number}", 30, number, by_generation=by_generation, thrift=99)
+    (selection,) = selected(tmp_path)
+    run, alone = selection.runs[0].run, replace(selection, best_only=False, numbers=[0])
+    charts = [
+        *front_charts([selection]),
+        *curve_charts([selection], [m.ACCURACY, m.JOULES]),
+        *curve_charts([alone], [m.LAYERS]),
+        *prediction_charts(selection),
+        composition_chart(selection),
+        yield_chart(selection),
+        network_chart(run.front[-1].design, run.header.data),
+        learning_chart(run.front[-1]),
+        confusion_chart(run.front[-1].final, run.header.data.classes),
+    ]
+    assert len(charts) == (8 if by_generation else 10)
+    assert all(each.figure().data for each in charts)
+
+
+def test_partitions_share_an_axis_and_other_scales_get_their_own(tmp_path):
+    evolve(tmp_path / "run", 20, 0, thrift=99)
+    (kin,) = curve_charts(selected(tmp_path), [m.WATTS, m.WATTS.of("early")])
+    (unlike,) = curve_charts(selected(tmp_path), [m.ACCURACY, m.JOULES])
+    assert "yaxis2" not in kin.layout
+    assert unlike.layout["yaxis2"]["title"]["text"] == "Energy per image (estimated)"
+
+
+def test_readings_of_different_meters_never_share_a_chart(tmp_path):
+    for source in ("estimate", "nvml"):
+        write_run(tmp_path / source, plain_candidate(0, 0.5, source=source))
+    both = selected(tmp_path)
+    for charts in (front_charts(both), curve_charts(both, [m.ACCURACY, m.WATTS])):
+        shown = [{trace["meta"][0] for trace in each.data if trace["x"]} for each in charts]
+        assert shown == [{"estimate"}, {"nvml"}]
+        assert ["(estimated)" in each.title for each in charts] == [True, False]
+    assert len(curve_charts(both, [m.ACCURACY])) == 1
+
+
+def test_a_crowded_front_keeps_all_its_members_and_says_what_it_left_out(tmp_path):
+    crowd = (plain_candidate(at, 0.5 + at % 37 / 100, 1e-4 + at * 1e-7) for at in range(1500))
+    write_run(tmp_path / "run", *crowd)
+    (chart,) = front_charts(selected(tmp_path))
+    cloud, front = chart.data
+    assert len(front["x"]) == 37
+    assert f"Of 1,463 points, {1463 - len(cloud['x'])} that overlap" in chart.note
+
+
+def test_a_run_with_no_result_plots_as_a_message(tmp_path):
+    write_run(tmp_path / "run", finished=False)
+    assert "has a result yet" in wattnas.open(tmp_path / "run").plot().layout.title.text
+
+
+def test_composition_counts_an_absent_kind_as_zero(tmp_path):
+    write_run(tmp_path / "run_0", plain_candidate(0, 0.5))
+    write_run(tmp_path / "run_1", replace(plain_candidate(5, 0.5), id=0))
+    table = composition_table(*selected(tmp_path))
+    assert {row["layer"]: row["mean"] for row in table} == {
+        "batch-norm": 0.25,
+        "conv": 0.25,
+        "fc": 0.5,
+    }
+
+
+def test_the_layers_costs_add_up_to_the_networks():
+    text = (
+        "layer:conv-block num-filters:8 layer:residual layer:separable down:pool input:0,1 "
+        "layer:dropout rate:0.1 layer:fc act:softmax input:2,3"
+    )
+    network = Architecture.parse(text, (8, 8, 3), 2)
+    _, *layers = blocks_of(str(network), IMAGES)
+    assert layers[0].macs == 8 * 8 * 3 * 3 * 3 * 8
+    assert layers[2].inputs == (1, 2)
+    assert sum(each.macs for each in layers) == network.macs
+    assert sum(each.parameters for each in layers) == network.parameters
+
+
+@pytest.mark.parametrize(
+    ("architecture", "blocks"),
+    [
+        ("layer:from-a-plugin layer:fc", 3),
+        ("input conv pool output : 0>1 1>2 2>3 0>3", 4),
+        ("|conv~0|+|none~0|pool~1|", 4),
+    ],
+)
+def test_a_network_of_unknown_cost_is_still_drawn(architecture, blocks):
+    (nodes,) = network_chart(Design(architecture), IMAGES).data
+    assert len(nodes["y"]) == blocks
+
+
+def test_a_confusion_matrix_of_many_classes_keeps_the_worst():
+    counts = [(at, at, 9) for at in range(100)] + [(99, 0, 5)]
+    chart = confusion_chart(Final(0, Stage(0.9), None, 0.9, tuple(counts)), range(100))
+    assert chart.data[0]["y"][-1] == "99"
+    assert "40 of 100 classes" in chart.note
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "expected"),
+    [
+        ("layer:a layer:fc", "layer:b n:1 layer:a layer:fc", ["added layer 0: b n:1"]),
+        ("layer:a layer:b layer:fc", "layer:a layer:fc", ["removed layer 1: b"]),
+        ("layer:a n:1 layer:fc", "layer:a n:2 layer:fc", ["layer 0 (a): n 1 → 2"]),
+        ("layer:a layer:fc", "layer:a layer:fc input:-1,0", ["layer 1 (fc): now reads -1, 0"]),
+        ("layer:fc learning:adam lr:1", "layer:fc learning:adam lr:2", ["lr 1 → 2"]),
+        ("|conv~0|+|none~0|pool~1|", "|conv~0|+|conv~0|pool~1|", ["none~0 → conv~0"]),
+        ("input a output : 0>1 1>2", "input a output : 0>1 0>2 1>2", ["added 0>2"]),
+    ],
+)
+def test_a_mutation_is_told_by_what_it_changed(parent, child, expected):
+    assert changes(parent, child) == expected
+
+
+def test_a_lineage_ends_even_where_records_form_a_loop():
+    candidates = [plain_candidate(at, 0.5, parent=parent) for at, parent in enumerate([1, 0, 1])]
+    assert [each.id for each in lineage(candidates, 2)] == [2, 1, 0]

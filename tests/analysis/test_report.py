@@ -1,0 +1,131 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+import wattnas
+from wattnas.analysis.statistics import compare
+from wattnas.errors import UserError
+
+from .synthetic import evolve, plain_candidate, write_run
+
+
+def comparison(findings, metric):
+    (found,) = (each for each in findings["comparisons"] if each["metric"] == metric)
+    return found
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    for number in range(3):
+        evolve(folder / "baseline" / f"run_{number}", 60, number)
+        evolve(folder / "power" / f"run_{number}", 60, 10 + number, thrift=500)
+    return folder
+
+
+def test_three_groups_apart_give_the_textbooks_figures():
+    groups = {name: np.arange(5.0) + 10 * at for at, name in enumerate("abc")}
+    result = compare(groups, baseline="b")
+    assert result["kruskal_wallis"]["h"] == pytest.approx(12.5)
+    assert result["kruskal_wallis"]["p"] == pytest.approx(math.exp(-12.5 / 2))
+    assert [each["difference"] for each in result["groups"]] == [-10, 0, 10]
+    assert result["groups"][0]["sd"] == pytest.approx(math.sqrt(2.5))
+    for pair in result["pairs"]:
+        assert pair["p_bonferroni"] == pytest.approx(3 * 2 / math.comb(10, 5))
+        assert (pair["cliffs_delta"], pair["significant"]) == (-1, True)
+    assert (result["too_few"], result["needed"]) == (False, 5)
+
+
+def test_equal_values_are_no_difference():
+    result = compare({"a": np.ones(4), "b": np.ones(4)}, baseline="a")
+    (pair,) = result["pairs"]
+    assert (pair["p"], pair["cliffs_delta"], pair["significant"]) == (1, 0, False)
+
+
+def test_a_run_is_one_sample_unless_generations_are_asked_for(study):
+    by_run = comparison(wattnas.report(study), "valid_accuracy")
+    sizes = {each["group"]: each["n"] for each in by_run["groups"]}
+    assert sizes == {"baseline": 3, "power": 3, "power (early)": 3}
+    assert by_run["too_few"]
+    assert not any(pair["significant"] for pair in by_run["pairs"])
+
+    by_step = comparison(wattnas.report(study, samples="generations"), "valid_accuracy")
+    assert [each["n"] for each in by_step["groups"]] == [12, 12, 12]
+
+
+def test_an_experiment_is_described_in_full(study):
+    power = wattnas.report(study / "power")["experiments"]["power"]
+    assert len(power["normality"]) == 5
+    pairs = {(each["of"], each["metric"]): each for each in power["correlations"]}
+    assert len(pairs) == 6
+    assert pairs["valid_accuracy", "joules_per_image"]["within_runs"]["min"] > 0.5
+    assert pairs["layers", "watts"]["label"] == "Power (estimated)"
+    last = [row["mean"] for row in power["composition"] if row["step"] == 11]
+    assert sum(last) == pytest.approx(1)
+    assert [each["mean"] > 0 for each in power["partitions"]] == [True] * 3
+
+
+def test_the_search_is_repaid_by_what_its_frugal_model_saves(tmp_path):
+    models = [(0.80, 1e-4), (0.895, 2e-4), (0.90, 5e-4)]
+    write_run(tmp_path / "new", *(plain_candidate(at, *each) for at, each in enumerate(models)))
+    write_run(tmp_path / "old", plain_candidate(0, 0.90, 12e-4))
+    findings = wattnas.report(tmp_path, baseline="old")
+    new = findings["experiments"]["new"]
+    frugal = new["runs"][0]["frugal"]
+    assert (frugal["id"], frugal["estimated"]) == (1, True)
+    assert frugal["inferences_like_search"] == pytest.approx(600 / 2e-4)
+    assert frugal["inferences_to_repay"] == pytest.approx(600 / 3e-4)
+    assert frugal["inferences_to_repay_baseline"] == pytest.approx(600 / 10e-4)
+    assert new["beside_a_brain"][0]["share_of_joules"] == pytest.approx(5e-4 / 3)
+    volumes = comparison(findings, "hypervolume")["values"]
+    assert 0 < volumes["old"][0] < volumes["new"][0] < 1
+
+
+def test_readings_of_different_meters_are_never_tested_against_each_other(tmp_path):
+    for source, joules in (("estimate", 9e-4), ("rapl", 1e-4)):
+        write_run(tmp_path / source, plain_candidate(0, 0.5, joules, source=source))
+    findings = wattnas.report(tmp_path)
+    tested = [each["metric"] for each in findings["comparisons"] if each["pairs"]]
+    assert tested == ["valid_accuracy"]
+    assert "do not compare" in findings["messages"][0]
+    frugal = findings["experiments"]["rapl"]["runs"][0]["frugal"]
+    assert frugal["inferences_to_repay_baseline"] is None
+
+
+def test_experiments_of_one_name_stay_apart(tmp_path):
+    for parent, accuracy in (("a", 0.5), ("b", 0.6)):
+        write_run(tmp_path / parent / "exp", plain_candidate(0, accuracy))
+    findings = wattnas.report(tmp_path / "b" / "exp", tmp_path / "a" / "exp")
+    assert comparison(findings, "valid_accuracy")["values"] == {"b/exp": [0.6], "a/exp": [0.5]}
+    assert findings["baseline"] == "b/exp"
+
+
+@pytest.mark.parametrize("candidates", [[], [plain_candidate(0, None)]], ids=["empty", "failed"])
+def test_a_run_with_no_result_still_gives_a_page(tmp_path, candidates):
+    write_run(tmp_path / "run", *candidates, finished=False)
+    (message,) = wattnas.report(tmp_path, out=tmp_path / "report.html")["messages"]
+    assert message in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"baseline": "basline"}, "Did you mean baseline?"),
+        ({"samples": "seeds"}, "Choose from runs, generations"),
+        ({"out": "run.sqlite"}, "End it with .html"),
+    ],
+)
+def test_a_mistake_gets_advice(study, options, advice):
+    with pytest.raises(UserError, match=advice):
+        wattnas.report(study, **options)
+
+
+def test_the_command_writes_a_page_and_prints_strict_json(study, tmp_path, cli):
+    done = cli(
+        "report", study / "power", study / "baseline", "--json", "--out", tmp_path / "r.html"
+    )
+    findings = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert list(findings["experiments"]) == ["power", "baseline"]
+    assert "too few runs" in (tmp_path / "r.html").read_text("utf-8")

@@ -1,0 +1,136 @@
+import csv
+import json
+import runpy
+import shutil
+import socket
+from urllib.parse import quote
+
+import pytest
+
+import wattnas
+from wattnas.analysis.library import Library
+from wattnas.dashboard.app import create_app
+from wattnas.dashboard.tabs import TABS, main_part
+from wattnas.dashboard.view import View
+from wattnas.errors import UserError
+
+
+@pytest.fixture(scope="module")
+def client(runs):
+    return create_app(runs).test_client()
+
+
+def finalist(client, runs, **query):
+    number = wattnas.open(runs / "guided").best().id
+    return client.get("/finalist.onnx", query_string={"candidate": f"guided:0:{number}", **query})
+
+
+def test_experiments_and_their_results_are_strict_json(client, markup):
+    listed = client.get("/experiment/").json
+    assert list(listed) == sorted(listed)
+    assert listed["baseline"]["settings"]["strategy"] == "denser"
+    assert len(listed["troubled"]["messages"]) == 4
+    for title in listed:
+        found = json.loads(
+            client.get(f"/experiment/{quote(title)}").text, parse_constant=pytest.fail
+        )
+        assert found["title"] == title
+
+    first = client.get("/experiment/power").json["runs"][0]
+    assert (len(first["candidates"]), len(first["generations"])) == (60, 12)
+    assert [each["id"] for each in first["generations"]["0"]] == [0, 1, 2, 3, 4]
+    assert client.get("/experiment/none").status_code == 404
+
+
+def test_a_formula_stays_text_in_csv(client, markup):
+    text = client.get("/candidates.csv", query_string={"experiment": f"x{markup}"}).text
+    _, failed = csv.DictReader(text.splitlines())
+    assert (failed["failure"], failed["mutations"]) == ("'=1+1", markup)
+
+
+def test_csv_follows_the_chosen_runs_and_generations(client):
+    query = {"experiment": "power", "runs.power": "2", "generations.power": "1,2"}
+    rows = csv.DictReader(client.get("/candidates.csv", query_string=query).text.splitlines())
+    assert [(row["run"], int(row["id"])) for row in rows] == [("2", at) for at in range(5, 15)]
+
+
+@pytest.mark.parametrize("tab", TABS)
+def test_any_query_gives_a_page(runs, tab):
+    library = Library(runs)
+    nonsense = {"rows": "99", "left.1.1": "?", "filter": "[", "compare": "gone", "sort": ","}
+    for title, choice in (("troubled", "0"), ("troubled", "3,x"), ("power", ""), ("guided", "99")):
+        chosen = {f"{key}.{title}": choice for key in ("runs", "generations", "evaluations")}
+        view = View.of(library, {"tab": tab, "experiment": title, **nonsense, **chosen})
+        assert main_part(view)[1].id == f"tab-{tab}"
+
+
+def test_an_empty_folder_waits_for_a_run(tmp_path):
+    assert "no run in this folder yet" in main_part(View.of(Library(tmp_path), {}))[0].children
+    client = create_app(tmp_path).test_client()
+    assert client.get("/experiment/").json == {}
+    assert client.get("/candidates.csv").text.startswith("experiment,run,id")
+
+
+def test_no_request_reaches_a_file_outside_the_folder(runs, tmp_path):
+    root, outside = tmp_path / "root", shutil.copytree(runs / "guided", tmp_path / "outside")
+    shutil.copytree(outside, root / "guided", ignore=shutil.ignore_patterns("finalists"))
+    (root / "guided" / "finalists").symlink_to(outside / "finalists")
+    (root / "linked-folder").symlink_to(outside)
+    (root / "linked-file").mkdir()
+    (root / "linked-file" / "run.sqlite").symlink_to(outside / "run.sqlite")
+    client = create_app(root).test_client()
+
+    assert list(client.get("/experiment/").json) == ["guided"]
+    assert finalist(client, runs).status_code == 404
+    assert client.get("/experiment/..%2Foutside").status_code == 404
+    assert client.get("/finalist.onnx?candidate=../outside:0:0").status_code == 404
+
+
+def test_only_a_finalists_own_parts_download(client, runs):
+    assert finalist(client, runs).data.startswith(b"full model")
+    assert finalist(client, runs, part="early").status_code == 404
+    assert finalist(client, runs, part="../../run.sqlite").status_code == 404
+    assert finalist(client, runs, candidate="guided:0:9").status_code == 404
+
+
+def test_looking_changes_no_run(runs, tmp_path):
+    def state():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+
+    shutil.copytree(runs / "guided", tmp_path / "guided")
+    before, client = state(), create_app(tmp_path).test_client()
+    assert client.get("/experiment/guided").status_code == finalist(client, runs).status_code == 200
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [("localhost:8050", 200), ("[::1]:80", 200), ("localhost.example", 400), ("example.test", 400)],
+)
+def test_only_local_host_names_are_answered(client, host, status):
+    assert client.get("/experiment/", headers={"Host": host}).status_code == status
+
+
+def test_the_wsgi_entry_point_serves_under_a_prefix_and_a_public_name(runs, monkeypatch):
+    monkeypatch.setenv("WATTNAS_DIR", str(runs))
+    monkeypatch.setenv("WATTNAS_PREFIX", "/nas")
+    monkeypatch.setenv("WATTNAS_HOSTS", "Lab.test")
+    client = runpy.run_module("wattnas.dashboard.wsgi")["application"].test_client()
+    assert "/nas/assets/view.js" in client.get("/nas/", headers={"Host": "lab.test"}).text
+    assert "power" in client.get("/nas/experiment/").json
+    assert client.get("/nas/", headers={"Host": "other.test"}).status_code == 400
+
+
+def test_the_command_listens_on_this_machine_only(server):
+    assert server.startswith("http://127.0.0.1:")
+
+
+def test_a_mistake_gets_advice(runs):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with pytest.raises(UserError, match="Choose another --port"):
+            wattnas.view(runs, port=port)
+    with pytest.raises(UserError, match="is not a folder"):
+        wattnas.view(runs / "missing", port=0)
+    with pytest.raises(UserError, match="Import them first"):
+        wattnas.view(runs.parent / "raw", port=0)
