@@ -1,6 +1,6 @@
 """Training images a second on Fashion-MNIST: our workers together, beside a plain PyTorch loop.
 
-    python benchmarks/training_speed.py [--device cuda] [--seconds 4]
+    python benchmarks/training_speed.py [--device cuda:0] [--workers 4] [--seconds 4]
 
 The plain loop has a DataLoader, float32, torch's own modules and AdamW, and all cores.
 """
@@ -8,7 +8,6 @@ The plain loop has a DataLoader, float32, torch's own modules and AdamW, and all
 import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
@@ -22,11 +21,12 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.load import load_images
-from wattnas.energy.power import PowerModel
-from wattnas.engine.workers import Workers
-from wattnas.training.device import choose_device, default_workers, fastest_dtype, memory_bytes
+from wattnas.engine.settings import Settings
+from wattnas.engine.workers.hiring import hired
+from wattnas.training.bench import Setup
+from wattnas.training.device import fastest_dtype
 from wattnas.training.trainer import Allowance
-from wattnas.training.workbench import Job, Setup, Workbench
+from wattnas.training.workbench import Job, Workbench
 
 LARGE = "c64p c128 c128p c256"
 
@@ -79,10 +79,14 @@ def our_speed(workers, architecture, augmentation, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto", type=choose_device)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--workers", type=int, help="by default one a core, or one a card")
     parser.add_argument("--seconds", default=4.0, type=float)
     arguments = parser.parse_args()
-    device, seconds = arguments.device, arguments.seconds
+    settings, seconds = (
+        Settings(device=arguments.device, workers=arguments.workers),
+        arguments.seconds,
+    )
 
     data = load_images("fashion-mnist")
     images = torch.from_numpy(data.train.images).view(-1, 1, 28, 28) / 255
@@ -92,21 +96,23 @@ def main():
     }
     contenders["reference"] = plain_reference(), REFERENCE
 
-    print(f"{device}, {fastest_dtype(device)}, {default_workers(device)} workers\n")
-    print("| Network | Plain loop | Ours, AdamW | Ratio | Ours, Muon and augmentation | Ratio |")
     ratios = []
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, hired(settings, Path(folder)) as (workers, _):
         data.save(Path(folder))
-        setup = Setup(Path(folder), device, "accuracy", PowerModel(), 1, memory_bytes(device))
-        with closing(Workers(default_workers(device), setup)) as workers:
-            workers.start(workers.slots)
-            for name, (network, text) in contenders.items():
-                plain = plain_speed(network, loader, device, seconds)
-                same = our_speed(workers, f"{text} learning:adamw", Augmentation(), seconds)
-                default = our_speed(workers, text, Augmentation(1, True), seconds)
-                ratios.append((same / plain, default / plain))
-                cells = (f"{speed:,.0f} | {speed / plain:.2f}" for speed in (same, default))
-                print(f"| `{name}` | {plain:,.0f} | {' | '.join(cells)} |", flush=True)
+        workers.setup = Setup(Path(folder), "accuracy", settings.power, batch_size=1)
+        workers.start(workers.slots)
+        device = workers.gauge.device
+        print(f"{device}, {fastest_dtype(device)}, {workers.slots} workers\n")
+        print(
+            "| Network | Plain loop | Ours, AdamW | Ratio | Ours, Muon and augmentation | Ratio |"
+        )
+        for name, (network, text) in contenders.items():
+            plain = plain_speed(network, loader, device, seconds)
+            same = our_speed(workers, f"{text} learning:adamw", Augmentation(), seconds)
+            default = our_speed(workers, text, Augmentation(1, True), seconds)
+            ratios.append((same / plain, default / plain))
+            cells = (f"{speed:,.0f} | {speed / plain:.2f}" for speed in (same, default))
+            print(f"| `{name}` | {plain:,.0f} | {' | '.join(cells)} |", flush=True)
     means = (f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True))
     print(f"| geometric mean | | | {' | | '.join(means)} |")
 

@@ -36,6 +36,7 @@ def search(
 
     `data` is a name, a path, `(images, labels)`, a torch Dataset or a table of architectures.
     `settings`, such as `budget="10m"`, override the file `config`; an unknown one is an error.
+    `scheduler` is the address of a Dask scheduler, or a `distributed.Client`, which stays open.
     `on_progress` is called about once a second. Raises `UserError`.
     """
     started = time.monotonic()

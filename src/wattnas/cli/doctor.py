@@ -15,18 +15,30 @@ def doctor() -> None:
     typer.echo(f"wattnas {version('wattnas')}, Python {platform.python_version()}, {RUNTIME}")
     meters = [Meter("cpu")]
     if find_spec("torch"):
-        from wattnas.training.device import choose_device, default_workers, fastest_dtype, meter_for
+        from wattnas.engine.workers.sites import find_devices, physical_cores
+        from wattnas.training.device import fastest_dtype
 
-        device = choose_device("auto")
-        dtype = str(fastest_dtype(device)).removeprefix("torch.")
-        workers = f"{default_workers(device)} workers"
-        typer.echo(f"Training: on {device} in {dtype}, {workers}, torch {version('torch')}")
-        if device == "cpu":
-            typer.echo("  No CUDA device. A GPU needs NVIDIA's driver and a CUDA build of torch.")
-        else:
-            meters.append(meter_for(device, meters[0].power))
+        for device in find_devices("auto", meters[0].power):
+            name = device.meter.device
+            dtype = str(fastest_dtype(name)).removeprefix("torch.")
+            size = (
+                f"{device.memory_bytes / 1e9:.0f} GB"
+                if device.uuid
+                else f"{physical_cores()} workers"
+            )
+            typer.echo(f"Training: on {name} in {dtype}, {size}, torch {version('torch')}")
+            if device.uuid:
+                meters.append(device.meter)
+            else:
+                typer.echo(
+                    "  No CUDA device. A GPU needs NVIDIA's driver and a CUDA build of torch."
+                )
     else:
         typer.echo("Training: torch is not installed, so only predict and measure work.")
+    if find_spec("distributed"):
+        typer.echo(f"Clusters: Dask distributed {version('distributed')}")
+    else:
+        typer.echo("Clusters: for --scheduler, run: pip install 'wattnas[cluster]'")
     for meter in meters:
         typer.echo(f"Energy on {meter.hardware}: {meter.advice or f'measured by {meter.source}'}")
     if find_spec("pooch"):

@@ -32,8 +32,10 @@ Budget = Annotated[str | None, _option("Wall-clock time in all; 10m by default."
 Seed = Annotated[int | None, _option("0 by default.", "N")]
 Metric = Annotated[str | None, _option("mean-recall (the default), accuracy or macro-f1.", "NAME")]
 Size = Annotated[int | None, _option("The longer side of the images; at most 64 by default.", "PX")]
-Device = Annotated[str | None, _option("auto (the default), cpu, cuda or cuda:N.", "NAME")]
-Workers = Annotated[int | None, _option("By default one for each core, or one on a GPU.", "N")]
+Device = Annotated[str | None, _option("auto (every GPU, or else the CPU), cpu or cuda:N.", "NAME")]
+Workers = Annotated[int | None, _option("On each machine; by default it is filled.", "N")]
+Scheduler = Annotated[str | None, _option("Use the workers of this Dask scheduler.", "ADDRESS")]
+MeasureOn = Annotated[str | None, _option("Among mixed hardware, where to measure.", "NAME")]
 Config = Annotated[
     Path | None, _option("Settings as JSON: ours, or Fast-DENSER's.", "FILE", "--config", "-c")
 ]
@@ -77,6 +79,8 @@ def search(
     max_latency: Annotated[str | None, _option("Such as 5ms.", "TIME", panel="Limits")] = None,
     device: Device = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
+    measure_on: MeasureOn = None,
     config: Config = None,
     assignments: Assignments = None,
     plugins: Plugins = None,
@@ -107,6 +111,8 @@ def search(
         max_latency=max_latency,
         device=device,
         workers=workers,
+        scheduler=scheduler,
+        measure_on=measure_on,
         plugins=plugins,
     )
     numbers = _run_numbers(runs, run)
@@ -131,6 +137,8 @@ def train(
     size: Size = None,
     device: Device = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
+    measure_on: MeasureOn = None,
     config: Config = None,
     assignments: Assignments = None,
     plugins: Plugins = None,
@@ -149,6 +157,8 @@ def train(
         size=size,
         device=device,
         workers=workers,
+        scheduler=scheduler,
+        measure_on=measure_on,
         plugins=plugins,
     )
     with _stoppable() as on_progress:

@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from wattnas.energy import protocol
@@ -123,12 +124,11 @@ class Meter:
 
     def seconds_needed(self, count: int) -> float:
         """How long `measure` takes over `count` workloads when it has no cap."""
-        return count * (protocol.FULL_SECONDS if self._sensor else TIMING_SECONDS)
+        return seconds_needed(self.source, count)
 
     def track(self) -> Tracker:
         """Start counting what this process and its workers spend."""
-        card_watts = 0.0 if self._cuda_index is None else self.power.gpu_watts
-        return Tracker(self._sensor, self.power.core_watts, card_watts)
+        return track([self])
 
     @cached_property
     def _found(self) -> Sensor | str:
@@ -176,6 +176,20 @@ class Meter:
             device=self.hardware,
             samples=busy,
         )
+
+
+def seconds_needed(source: str, count: int) -> float:
+    """`Meter.seconds_needed` for a meter of that `source`, which may be on another machine."""
+    return count * (TIMING_SECONDS if source == ESTIMATE else protocol.FULL_SECONDS)
+
+
+def track(meters: Sequence[Meter]) -> Tracker:
+    """Start counting on several devices together: with their sensors, if each has one."""
+    power, sensors = meters[0].power, [each._sensor for each in meters if each._sensor]
+    counters = tuple(counter for sensor in sensors for counter in sensor.counters)
+    joint = replace(sensors[0], counters=counters) if len(sensors) == len(meters) else None
+    cards = sum(each.device != "cpu" for each in meters)
+    return Tracker(joint, power.core_watts, cards * power.gpu_watts)
 
 
 def _undisturbed(times: list[float]) -> float:

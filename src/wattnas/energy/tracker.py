@@ -1,6 +1,7 @@
 """The running total of what a search itself spends."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -13,10 +14,17 @@ class Tracker:
     """Energy and time since it was made. Read it every few seconds; it runs no thread.
 
     With no sensor, energy is estimated as `core_watts` for each CPU second of this process and
-    its descendants, plus `card_watts` throughout.
+    its descendants, plus `card_watts` throughout, plus the joules spent `elsewhere`.
     """
 
-    def __init__(self, sensor: Sensor | None, core_watts: float, card_watts: float) -> None:
+    def __init__(
+        self,
+        sensor: Sensor | None,
+        core_watts: float,
+        card_watts: float,
+        elsewhere: Callable[[], float] = float,
+    ) -> None:
+        self._elsewhere = elsewhere
         self._core_watts = core_watts
         self._card_watts = card_watts
         self._start = time.perf_counter()
@@ -28,7 +36,7 @@ class Tracker:
         if self._draw and (watts := self._draw.watts()):
             return Spending(watts * seconds, seconds, self._draw.sensor.source)
         joules = self._family.cpu_seconds() * self._core_watts + seconds * self._card_watts
-        return Spending(joules, seconds, ESTIMATE)
+        return Spending(joules + self._elsewhere(), seconds, ESTIMATE)
 
 
 class _MeanDraw:

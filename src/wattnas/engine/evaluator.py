@@ -16,7 +16,7 @@ Evaluation = tuple[Candidate, bytes | None]
 class Evaluator(Protocol):
     @property
     def slots(self) -> int:
-        """How many evaluations can run at once."""
+        """How many evaluations can run at once. It changes as workers join and leave."""
 
     @property
     def levels(self) -> int:

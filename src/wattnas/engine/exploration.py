@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 MOST_FAILURES_IN_A_ROW = 10
 _WEIGHTS_KEPT = 48
+_SLOTS_FOR_EACH_SWEEP = 8  # With more, results come too fast to sweep the weights after each.
 _UNNUMBERED = -1  # ids are given with the first result, so that they have no gaps
 
 
@@ -32,7 +33,7 @@ class Exploration:
         self._journal, self._clock, self._strategy = journal, clock, strategy
         self._space, self._evaluator = space, evaluator
         self._running: list[Candidate] = []
-        self._failures_in_a_row = 0
+        self._failures_in_a_row = self._unswept = 0
 
     def begin_with(self, evaluate: Callable[[], Evaluation]) -> None:
         """Put the seed model on record, as candidate 0. It may be over the limits."""
@@ -47,7 +48,7 @@ class Exploration:
             self._clock.change(ready_after=self._clock.round.seconds)
         # On other hardware the candidates have been timed again, which may change their fitness.
         self._journal.put(*(self._judged(each) for each in self._journal.candidates if each.stages))
-        drive(self._next_work, self._evaluator.slots, self._clock.tick)
+        drive(self._next_work, lambda: self._evaluator.slots, self._clock.tick)
         if not self._journal.snapshot().front and not self._has_results_of_its_own():
             raise self._fruitless()
 
@@ -122,7 +123,9 @@ class Exploration:
         if weights:
             self._journal.write({stage_weights(candidate): weights})
             self._journal.commit(candidate)
-            self._forget_weights()
+            self._unswept += 1
+            if self._unswept * _SLOTS_FOR_EACH_SWEEP >= self._evaluator.slots:
+                self._forget_weights()
         else:
             self._journal.put(candidate)  # A look-up is quicker than a write to disk.
 
@@ -131,6 +134,7 @@ class Exploration:
 
     def _forget_weights(self) -> None:
         """Disk use stays flat: a candidate that is far behind would have to train afresh."""
+        self._unswept = 0
         situation = self._situation()
         best = best_first(projected_points(situation.scored, situation.cost), _WEIGHTS_KEPT)
         kept = [situation.scored[index] for index in best]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
+from wattnas.energy.meter import seconds_needed
 from wattnas.engine.lab import Lab
 from wattnas.engine.loop import Work, drive
 from wattnas.engine.readings import subjects_of, with_readings
@@ -35,7 +36,7 @@ def finish(lab: Lab) -> None:
     """Use what is left of the open round on its finalists."""
     lab.workers.start(len(lab.clock.round.trainees or ()))
     lab.clock.enter("finishing")
-    drive(_Finishing(lab).next_work, lab.workers.slots, lab.clock.tick)
+    drive(_Finishing(lab).next_work, lambda: lab.workers.slots, lab.clock.tick)
     trainees = lab.clock.round.trainees or ()
     if all(trainee.failure for trainee in trainees):
         lab.clock.change(trainees=None)
@@ -147,7 +148,9 @@ class _Finishing:
 
 def _measuring_seconds(lab: Lab, finalists: Iterable[int]) -> float:
     count = sum(lab.journal.candidates[number].design.models for number in finalists)
-    return min(lab.meter.seconds_needed(count), max(lab.clock.length * _MEASURING_SHARE, 0.2))
+    return min(
+        seconds_needed(lab.gauge.source, count), max(lab.clock.length * _MEASURING_SHARE, 0.2)
+    )
 
 
 def _measure(lab: Lab) -> None:

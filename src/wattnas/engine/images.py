@@ -3,12 +3,11 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
 from wattnas.data.images import ImageData
 from wattnas.data.load import load_images
@@ -25,7 +24,7 @@ from wattnas.engine.settings import DEFAULT_BUDGET, Settings, read_text
 from wattnas.engine.space import build_space, grammar_name
 from wattnas.engine.strategies.base import make_strategy
 from wattnas.engine.training_evaluator import TrainingEvaluator
-from wattnas.engine.workers import Workers
+from wattnas.engine.workers.hiring import hired, packed_layers
 from wattnas.errors import UserError
 from wattnas.runs.folder import has_results
 from wattnas.runs.journal import Journal, exclusive
@@ -33,8 +32,7 @@ from wattnas.runs.ledger import DataFacts
 from wattnas.runs.records import Candidate
 from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, describe
-from wattnas.training.device import choose_device, default_workers, memory_bytes, meter_for
-from wattnas.training.workbench import Setup
+from wattnas.training.bench import Setup
 
 logger = logging.getLogger(__name__)
 
@@ -112,50 +110,49 @@ def _open_lab(
     """With the seed model, if the run is still to start from one."""
     grammar = read_text(settings.grammar or DEFAULT_GRAMMAR)
     Grammar.parse(grammar, grammar_name(settings))  # Its faults need not wait for the images.
-    device = choose_device(settings.device)
-    meter = meter_for(device, settings.power)
-    tracker = meter.track()
-    data = load_images(
-        source,
-        size=settings.size,
-        seed=settings.splitting_seed,
-        valid_fraction=settings.valid_fraction,
-        test_fraction=settings.test_fraction,
-    )
-    facts = DataFacts(_name_of(source), data.fingerprint, data.classes, data.resize.to_json())
     with ExitStack() as stack:
-        stack.enter_context(exclusive(folder))
+        shared = Path(stack.enter_context(TemporaryDirectory(prefix="wattnas-")))
+        if settings.scheduler:  # A second command on this run must not take over its workers.
+            stack.enter_context(exclusive(folder))
+        workers, tracker = stack.enter_context(hired(settings, folder))
+        gauge = workers.gauge
+        data = load_images(
+            source,
+            size=settings.size,
+            seed=settings.splitting_seed,
+            valid_fraction=settings.valid_fraction,
+            test_fraction=settings.test_fraction,
+        )
+        facts = DataFacts(_name_of(source), data.fingerprint, data.classes, data.resize.to_json())
+        if not settings.scheduler:  # Wrong data then leaves no folder behind.
+            stack.enter_context(exclusive(folder))
         seed = None
         if settings.start_from and not has_results(folder):
             seed = read_seed(settings, data, grammar)
             grammar = seed.grammar
-        journal = open_journal(folder, settings, facts, grammar, meter.hardware)
+        journal = open_journal(folder, settings, facts, grammar, gauge.hardware)
         logger.info(data.report())
-        if meter.advice:
-            logger.info(meter.advice)
+        if gauge.advice:
+            logger.info(gauge.advice)
 
-        if device != "cpu" and data.train.images.nbytes > memory_bytes(device) / 2:
-            raise UserError(f"The images would take over half of {device}. Give a smaller --size.")
+        for site in workers.sites:
+            if site.card and data.train.images.nbytes > site.memory_bytes / 2:
+                raise UserError(
+                    f"The images would take over half of {site.device}. Give a smaller --size."
+                )
 
-        shared = Path(stack.enter_context(TemporaryDirectory(prefix="wattnas-")))
         data.save(shared)
         data = ImageData.open(shared)  # and so this process's own copy is freed
-        slots = settings.workers or default_workers(device)
-        batch_size = settings.measuring_batch or (1 if device == "cpu" else _BATCH_ON_A_CARD)
-        memory, layers = memory_bytes(device) // slots, tuple(LAYERS.values())
-        setup = Setup(
+        workers.setup = Setup(
             shared,
-            device,
             settings.metric,
             settings.power,
-            batch_size,
-            memory,
-            layers,
+            settings.measuring_batch or (_BATCH_ON_A_CARD if gauge.card else 1),
+            packed_layers(settings),
             settings.cascade_tolerance,
         )
-        workers = stack.enter_context(closing(Workers(slots, setup)))
         clock = Clock(journal, tracker, started, on_progress)
-        yield Lab(settings, data, journal, clock, workers, meter), seed
+        yield Lab(settings, data, journal, clock, workers), seed
 
 
 def _name_of(source: Any) -> str:

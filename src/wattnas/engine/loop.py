@@ -1,5 +1,6 @@
 """The one loop: keep every slot busy, and record each result as it comes."""
 
+import sys
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -16,13 +17,18 @@ class Work(Generic[_Result]):
     record: Callable[[_Result], None]
 
 
-def drive(next_work: Callable[[], Work[Any] | None], slots: int, tick: Callable[[], None]) -> None:
-    """Run until nothing is running and `next_work` has no more. `tick` comes every second."""
+def drive(
+    next_work: Callable[[], Work[Any] | None], slots: Callable[[], int], tick: Callable[[], None]
+) -> None:
+    """Run until nothing is running and `next_work` has no more.
+
+    At least every second, `tick` comes and `slots` is asked anew.
+    """
     running: dict[Future[Any], Work[Any]] = {}
-    threads = ThreadPoolExecutor(slots)
+    threads = ThreadPoolExecutor(sys.maxsize)  # It starts a thread only when none is idle.
     try:
         while True:
-            while len(running) < slots and (work := next_work()):
+            while len(running) < slots() and (work := next_work()):
                 running[threads.submit(work.do)] = work
             if not running:
                 return

@@ -10,6 +10,7 @@ from wattnas.architecture.network import Architecture
 from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE
+from wattnas.engine.crowding import share_cards
 from wattnas.engine.lab import SENSING_SECONDS, Lab
 from wattnas.engine.loop import Work, drive
 from wattnas.engine.readings import measured, with_modules_measured
@@ -29,8 +30,9 @@ _STAGE_THAT_PAYS_FOR_SENSING = 30 * SENSING_SECONDS
 def prepare(lab: Lab, *, timed_stages: bool = False) -> None:
     """`timed_stages` is for a strategy that can go by the setting `train_time`."""
     journal = lab.journal
-    if (lab.settings.sensing or journal.ledger.sensing) and lab.meter.source == ESTIMATE:
-        raise UserError(f"This run measures each candidate with a sensor. {lab.meter.advice}")
+    if (lab.settings.sensing or journal.ledger.sensing) and lab.gauge.source == ESTIMATE:
+        raise UserError(f"This run measures each candidate with a sensor. {lab.gauge.advice}")
+    share_cards(lab, _probe(lab))
     if journal.ledger.augmentation is None:
         lab.clock.enter("preparing")
         augmentation = lab.settings.augmentation or _try_augmentations(lab)
@@ -71,7 +73,7 @@ def _try_augmentations(lab: Lab) -> Augmentation:
         return Work(partial(lab.run, job, probe.effort), record)
 
     trials = (trial(Augmentation(by, mirror)) for by in shifts for mirror in mirrors)
-    drive(partial(next, trials, None), lab.workers.slots, lab.clock.tick)
+    drive(partial(next, trials, None), lambda: lab.workers.slots, lab.clock.tick)
     logger.debug("Validation accuracy by augmentation: %s", accuracy)
     shift = max(shifts, key=lambda by: mean(accuracy[Augmentation(by, m)] for m in mirrors))
     # A mirror that helps alone may hinder where shifts already vary the images enough.
@@ -100,7 +102,7 @@ def _senses(lab: Lab, stage_seconds: float | None) -> bool:
     """A fitness may need watts. The sensor gives them if its windows take little of the time."""
     if lab.settings.sensing is not None:
         return lab.settings.sensing
-    if lab.settings.fitness == "accuracy" or lab.meter.source == ESTIMATE:
+    if lab.settings.fitness == "accuracy" or lab.gauge.source == ESTIMATE:
         return False
     if stage_seconds and stage_seconds < _STAGE_THAT_PAYS_FOR_SENSING:
         logger.warning(
@@ -128,19 +130,19 @@ def _probe(lab: Lab) -> Architecture:
 def _calibrated_power(lab: Lab) -> PowerModel:
     """A limit in joules is judged by the sensor in the end, so the estimates must agree with it."""
     power = lab.settings.power
-    if lab.settings.max_joules is None or lab.meter.source == ESTIMATE:
+    if lab.settings.max_joules is None or lab.gauge.source == ESTIMATE:
         return power
     readings = lab.measure([Subject(str(_probe(lab)))], _SENSOR_SECONDS)
     if isinstance(readings, Failure) or readings[0].source == ESTIMATE:
         return power
-    busy = "core_watts" if lab.meter.device == "cpu" else "gpu_watts"
+    busy = "core_watts" if lab.gauge.device == "cpu" else "gpu_watts"
     return replace(power, **{busy: readings[0].watts})
 
 
 def _retime(lab: Lab) -> None:
     """Timings from other hardware do not compare with ours, so a run that moved is timed again."""
     for candidate in lab.journal.candidates:
-        if candidate.energy and candidate.energy.device != lab.meter.hardware:
+        if candidate.energy and candidate.energy.device != lab.gauge.hardware:
             unmeasured = (replace(each, energy=None) for each in candidate.modules)
             again = measured(lab, replace(candidate, modules=tuple(unmeasured)), weights=None)
             if not isinstance(again, Failure):

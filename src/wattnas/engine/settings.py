@@ -22,7 +22,8 @@ DEFAULT_BUDGET = 600.0
 
 FREE_ON_RESUME = frozenset(
     {"budget", "evaluations", "generations", "max_epochs"}
-    | {"device", "workers", "plugins", "patience"}
+    | {"device", "workers", "plugins", "patience", "measure_on"}
+    | {"scheduler", "tls_ca_file", "tls_cert", "tls_key", "worker_wait"}
     | {"grammar", "preset", "save_path", "seeds"}
 )
 """Settings that may differ between the commands of a run: its goal, its machine, and those that
@@ -102,6 +103,14 @@ class Settings(BaseModel):
     measuring_batch: PositiveInt | None = None
     power: PowerModel = PowerModel()
     plugins: tuple[str, ...] = ()
+
+    measure_on: str | None = Field(default=None, coerce_numbers_to_str=True)
+    worker_wait: Seconds = 600.0
+    # A run is shared with others, so it stores nothing on how to reach a cluster.
+    scheduler: Any = Field(default=None, exclude=True)
+    tls_ca_file: Path | None = Field(default=None, exclude=True)
+    tls_cert: Path | None = Field(default=None, exclude=True)
+    tls_key: Path | None = Field(default=None, exclude=True)
 
     @classmethod
     def merged(cls, *layers: Mapping[str, Any]) -> Self:
@@ -199,6 +208,7 @@ def _explain(error: ValidationError) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         known = [name for name, _ in _dotted(Settings(augmentation=Augmentation()).model_dump())]
+        known += [name for name, field in Settings.model_fields.items() if field.exclude]
         return f"There is no setting named {key}. {suggest(key, known)}"
     if problem["type"] == "missing":
         return f"The setting {key} is missing."

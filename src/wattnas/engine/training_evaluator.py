@@ -32,7 +32,6 @@ _VALIDATIONS_IN_A_STAGE = 2  # A timed stage trains on at least so many times it
 class TrainingEvaluator:
     def __init__(self, lab: Lab, space: GrammarSpace, strategy: Strategy) -> None:
         self._lab, self._space, self._equal_stages = lab, space, strategy.equal_stages
-        self.slots = lab.workers.slots
         self.levels = sys.maxsize if strategy.equal_stages else LEVELS
         by_default = strategy.inherits or space.origin is not None
         self._inherits = by_default if lab.settings.inherit is None else lab.settings.inherit
@@ -44,6 +43,10 @@ class TrainingEvaluator:
         self._hopeless_effort = math.inf
         self._timed_usage: dict[str, float] = {}
         self._speed_after = -1, 0.0
+
+    @property
+    def slots(self) -> int:
+        return self._lab.workers.openings
 
     def seconds_left(self) -> float:
         lab, clock = self._lab, self._lab.clock

@@ -1,9 +1,8 @@
 """Where training runs, and in which number type."""
 
 import re
+from dataclasses import dataclass
 
-import loky
-import psutil
 import torch
 
 from wattnas.energy.meter import Meter
@@ -11,20 +10,26 @@ from wattnas.energy.power import PowerModel
 from wattnas.errors import UserError
 
 
-def choose_device(name: str) -> str:
-    """`cpu` or `cuda:N`, for a user's `auto`, `cpu`, `cuda` or `cuda:N`."""
+@dataclass(frozen=True)
+class Card:
+    device: str
+    uuid: str
+    memory_bytes: int
+
+
+def visible_cards(name: str) -> list[Card]:
+    """All for a user's `cuda`, and for `auto`, which may find none; one for `cuda:N`."""
     name = name.lower()
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return "cpu"
     if not re.fullmatch(r"auto|cuda(:\d+)?", name):
         raise UserError(f"{name} is not a device. Choose auto, cpu, cuda or cuda:N.")
-    index, cards = int(name.partition(":")[2] or 0), torch.cuda.device_count()
-    if index >= cards:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    index = name.partition(":")[2]
+    if name != "auto" and int(index or 0) >= count:
         raise UserError(
-            f"There is no {name}: torch {torch.__version__} sees {cards} CUDA devices. "
+            f"There is no {name}: torch {torch.__version__} sees {count} CUDA devices. "
             "Use --device cpu, or run `wattnas doctor`."
         )
-    return f"cuda:{index}"
+    return [_card(f"cuda:{each}") for each in ([int(index)] if index else range(count))]
 
 
 def fastest_dtype(device: str) -> torch.dtype:
@@ -37,17 +42,10 @@ def fastest_dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def default_workers(device: str) -> int:
-    """One single-threaded worker for each core: small networks gain little from more threads."""
-    return loky.cpu_count(only_physical_cores=True) if device == "cpu" else 1
-
-
-def memory_bytes(device: str) -> int:
-    if device == "cpu":
-        return int(psutil.virtual_memory().total)
-    return int(torch.cuda.get_device_properties(device).total_memory)
-
-
 def meter_for(device: str, power: PowerModel) -> Meter:
-    uuid = None if device == "cpu" else str(torch.cuda.get_device_properties(device).uuid)
-    return Meter(device, power, gpu_uuid=uuid)
+    return Meter(device, power, gpu_uuid=None if device == "cpu" else _card(device).uuid)
+
+
+def _card(device: str) -> Card:
+    properties = torch.cuda.get_device_properties(device)
+    return Card(device, str(properties.uuid), properties.total_memory)

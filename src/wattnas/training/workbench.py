@@ -1,25 +1,25 @@
 """Everything that a worker does to a network: train it, examine it and measure it."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from textwrap import shorten
 from typing import Literal, TypeVar
 
 import torch
 from torch.nn import functional
 
-from wattnas.architecture.layers import LAYERS, Layer
+from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import ImageData
-from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import EnergyReading
 from wattnas.energy.timing import Workload
 from wattnas.inference.part import PartName
 from wattnas.training import metrics
 from wattnas.training.batches import TrainingSet
+from wattnas.training.bench import Failure, Setup
 from wattnas.training.device import fastest_dtype, meter_for
 from wattnas.training.examiner import EagerModel, Examination, Examiner
 from wattnas.training.inheritance import inherit
@@ -27,25 +27,9 @@ from wattnas.training.modules import Network
 from wattnas.training.trainer import Allowance, DivergedError, Exercise, train
 from wattnas.training.weights import load_network, save_weights
 
+__all__ = ["Failure", "Job", "Outcome", "Subject", "Workbench"]
+
 _Result = TypeVar("_Result")
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What is the same for every job of a run.
-
-    `batch_size` is that of measurements. `memory_bytes` is one worker's share of the device.
-    `layers` brings a user's own kinds of layer to the worker.
-    """
-
-    data_folder: Path
-    device: str
-    metric: metrics.Metric
-    power: PowerModel
-    batch_size: int
-    memory_bytes: int
-    layers: tuple[type[Layer], ...] = ()
-    cascade_tolerance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -86,13 +70,6 @@ class Outcome:
     examination: Examination | None = None
 
 
-@dataclass(frozen=True)
-class Failure:
-    """A bad candidate, which is a result and not an error."""
-
-    reason: str
-
-
 class Workbench:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -108,7 +85,7 @@ class Workbench:
         )
         self._statistics = self._training_set.statistics()
         torch.set_flush_denormal(True)  # dying weights would otherwise slow a CPU many times over
-        LAYERS.update({layer.kind: layer for layer in setup.layers})
+        LAYERS.update(pickle.loads(setup.layers) if setup.layers else {})
 
     def warm_up(self) -> None:
         """Do torch's late imports now, so that they count against no candidate."""
@@ -134,8 +111,15 @@ class Workbench:
         """The full protocol. Keep the other workers idle."""
         return self._meter.measure([*map(self._workload, subjects)], seconds)
 
+    def weights_of(self, subjects: Sequence[Subject]) -> list[bytes]:
+        """Their own, or else untrained ones."""
+        return [
+            each.weights or save_weights(self._network(self._parse(each.architecture), None))
+            for each in subjects
+        ]
+
     def run(self, job: Job) -> Outcome:
-        torch.set_num_threads(job.threads)
+        torch.set_num_threads(min(job.threads, self._setup.most_threads))
         torch.manual_seed(job.seed)
         architecture = self._parse(job.architecture)
         network = self._network(architecture, job.weights, job.donor).to(self._device)
@@ -178,7 +162,7 @@ class Workbench:
 
     def _workload(self, subject: Subject) -> Workload:
         architecture = self._parse(subject.architecture)
-        weights = subject.weights or save_weights(self._network(architecture, None))
+        [weights] = self.weights_of([subject])
         return self._examiner.workload(architecture, weights, subject.part, subject.threshold)
 
     def _validation_loss(self, network: Network) -> float:

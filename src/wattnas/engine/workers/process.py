@@ -1,0 +1,114 @@
+"""A worker process on this machine. If it crashes or hangs, it is replaced."""
+
+import os
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import psutil
+from loky import BrokenProcessPool, ProcessPoolExecutor
+from loky.process_executor import ShutdownExecutorError
+
+from wattnas.engine.workers.sites import Site
+from wattnas.training.bench import Failure, Setup
+
+_Result = TypeVar("_Result")
+
+START_UP_SECONDS = 120
+CRASHED = Failure("crashed: its worker died, perhaps killed for its memory")
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # By default glibc returns each large tensor to the system, and pays in page faults next step.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60),  # or loky takes that for a leak, and restarts us
+}
+
+
+class Process:
+    """It starts when first needed. With an executor of its own, a crash is one known job's."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self._executor: ProcessPoolExecutor | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def call(
+        self, setup: Setup, task: Callable[[Any], _Result], timeout: float
+    ) -> _Result | Failure:
+        try:
+            result: _Result | Failure = (
+                self._started(setup).submit(_work, setup, task).result(timeout)
+            )
+        except TimeoutError:
+            self.rest()
+            return Failure(f"hung: no answer within {timeout:.0f} s")
+        except (BrokenProcessPool, ShutdownExecutorError):
+            self.rest()
+            return CRASHED
+        return result
+
+    def rest(self) -> None:
+        with self._lock:
+            if self._executor:
+                self._executor.shutdown(kill_workers=True)
+                self._executor = None
+
+    def close(self) -> None:
+        """Stop now, busy or not, and for good."""
+        self._closed = True
+        self.rest()
+
+    def _started(self, setup: Setup) -> ProcessPoolExecutor:
+        with self._lock:
+            if self._closed:
+                raise ShutdownExecutorError
+            if self._executor:
+                return self._executor
+            executor = self._executor = ProcessPoolExecutor(
+                1, initializer=_serve, initargs=(os.getpid(), setup.data_folder), env=_ENVIRONMENT
+            )
+            ready = executor.submit(_work, setup, _warm_up if setup.trains else bool)
+        ready.result(START_UP_SECONDS)
+        return executor
+
+
+def _work(setup: Setup, task: Callable[[Any], Any]) -> Any:
+    return _bench(setup).attempt(task)
+
+
+def _warm_up(workbench: Any) -> None:
+    workbench.warm_up()
+
+
+@lru_cache(maxsize=1)
+def _bench(setup: Setup) -> Any:
+    if setup.trains:
+        from wattnas.training.workbench import Workbench
+
+        return Workbench(setup)
+    from wattnas.engine.workers.gauge import Gauge
+
+    return Gauge(setup)
+
+
+def _serve(parent: int, data_folder: os.PathLike[str]) -> None:
+    """Leave Ctrl-C to the parent; and if that is killed outright, clean up and follow it."""
+
+    def follow() -> None:
+        with suppress(psutil.NoSuchProcess):
+            leader = psutil.Process(parent)
+            while leader.is_running() and leader.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        shutil.rmtree(data_folder, ignore_errors=True)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, daemon=True).start()
