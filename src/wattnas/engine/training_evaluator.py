@@ -37,7 +37,7 @@ class TrainingEvaluator:
         self._inherits = by_default if lab.settings.inherit is None else lab.settings.inherit
         rng = Random(0)
         efforts = [space.sample(rng).effort or 0 for _ in range(60)]
-        self._modest_effort = statistics.quantiles(efforts, n=4)[0]
+        self._modest_effort, self._usual_effort, _ = statistics.quantiles(efforts, n=4)
         if space.origin:
             self._modest_effort = max(self._modest_effort, space.origin.effort or 0)
         self._hopeless_effort = math.inf
@@ -84,8 +84,8 @@ class TrainingEvaluator:
     def has_time_for(self, candidate: Candidate) -> bool:
         if not (before := candidate.stages[-1].images):
             return False  # A trained seed has more to lose from a short training than to gain.
-        seconds = (self._images_due(candidate) - before) * self._seconds_an_image(candidate)
-        return (self._stage_seconds or seconds) <= self.seconds_left()
+        effort = (self._images_due(candidate) - before) * (candidate.design.effort or 0)
+        return (self._stage_seconds or effort / self._speed) <= self.seconds_left()
 
     def plan(self, candidate: Candidate, seed: int) -> Callable[[], Evaluation]:
         lab = self._lab
@@ -95,12 +95,9 @@ class TrainingEvaluator:
         seconds = max(self.seconds_left(), 0) + max(lab.clock.left / 20, _LEAST_SECONDS)
         if self._stage_seconds:
             allowance = Allowance(seconds=min(self._stage_seconds, seconds))
-            due = before + allowance.seconds / self._seconds_an_image(candidate)
         else:
-            due = self._images_due(candidate)
-            allowance = Allowance(max(due - before, 1), seconds)
-        # While images are still new to a network, varying them only slows it down.
-        augmentation = lab.augmentation if due > 2 * len(lab.data.train) else Augmentation()
+            allowance = Allowance(max(self._images_due(candidate) - before, 1), seconds)
+        augmentation = lab.augmentation if self._augments(candidate) else Augmentation()
         job = Job(candidate.design.architecture, allowance, seed, augmentation, weights, before)
         return self._planned(
             candidate, replace(job, donor=None if weights else self._donor(candidate))
@@ -148,8 +145,16 @@ class TrainingEvaluator:
         pacing, done = self._lab.pacing, len(candidate.stages)
         return pacing.images_at(0) * (done + 1) if self._equal_stages else pacing.images_at(done)
 
-    def _seconds_an_image(self, candidate: Candidate) -> float:
-        return (candidate.design.effort or 1) / self._speed
+    def _augments(self, candidate: Candidate) -> bool:
+        """While images are still new to a network, varying them only slows it down.
+
+        Equal stages compete with each other, so either all of them are augmented or none.
+        """
+        lab, images = self._lab, float(self._images_due(candidate))
+        if self._equal_stages:
+            timed = (self._stage_seconds or 0) * lab.pacing.speed(()) / self._usual_effort
+            images = math.inf if lab.settings.augmentation else timed or lab.pacing.images_at(0)
+        return images > 2 * len(lab.data.train)
 
     @property
     def _stage_seconds(self) -> float | None:
