@@ -38,6 +38,7 @@ _PARENTS = 8
 _DRAWS_FROM_A_GRAMMAR, _DRAWS_FROM_A_TABLE = (48, 24), (1500, 400)
 _CLIMBERS = 5
 _MOST_LESSONS = 400
+_LONGEST_LAG = 8  # results; with more slots than that, predictions would only grow stale
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ class Guided(Strategy):
     def _shortlist(self, situation: Situation) -> _Shortlist | None:
         """Start on the newest, and use the one that has had a round of trainings to get ready."""
         evaluator, count = situation.evaluator, len(situation.candidates)
-        lag = evaluator.slots if evaluator.levels > 1 else 0  # A look-up leaves no time to think.
+        # A look-up leaves no time to think.
+        lag = min(evaluator.slots, _LONGEST_LAG) if evaluator.levels > 1 else 0
         ready, newest = (_checkpoint(count - behind, 2 * lag) for behind in (lag, 0))
         self._shortlists = {
             size: self._shortlists.get(size)
