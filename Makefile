@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint gpu gpu-tests gpu-speed gpu-search gpu-power
 
 demo: .venv/installed
 	$(BIN)/wattnas search digits --budget 1m --out runs/demo
@@ -16,11 +16,24 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Everything that needs an NVIDIA card.
+# Everything that needs an NVIDIA card, one check at a time. One that fails does not stop the rest.
 gpu: .venv/installed
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device.')"
+	$(MAKE) --keep-going --jobs 1 gpu-tests gpu-speed gpu-search gpu-power
+
+gpu-tests:
 	$(BIN)/pytest -m gpu
-	$(BIN)/python benchmarks/training_speed.py --device cuda
+
+gpu-speed:
+	$(BIN)/python benchmarks/training_speed.py --device cuda:0
+	$(BIN)/python benchmarks/training_speed.py --device cuda:0 --workers 4
+
+gpu-search:
 	$(BIN)/python benchmarks/image_search.py run runs/gpu --budget 8m --seeds 101 --methods guided
+
+gpu-power:
+	$(BIN)/wattnas search fashion-mnist --device cuda --budget 4m --out runs/gpu-power \
+		--preset denser-power --set sensing=true
 
 .venv/installed: pyproject.toml requirements/pinned.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

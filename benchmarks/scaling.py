@@ -141,7 +141,9 @@ def busy(arguments):
         yield workers, Meter().track()
 
     with patch("wattnas.engine.images.hired", sleepers):
-        search_until(lambda _: len(spans) >= arguments.rounds * arguments.workers, evaluations=10**6)
+        search_until(
+            lambda _: len(spans) >= arguments.rounds * arguments.workers, evaluations=10**6
+        )
     starts, ends = np.array(spans).T
 
     def share(since, until):

@@ -193,6 +193,23 @@ def amdsmi(counter, monkeypatch):
     return Rig(Meter("cuda:0"), counter, "amdsmi")
 
 
+@pytest.fixture
+def record():
+    """Each step of a sensor's counter over 6 s of a workload, after 2 s to warm up."""
+
+    def trace(sensor, workload, clock):
+        start, first_seen = clock.perf_counter() + 2, {}
+        while (now := clock.perf_counter() - start) < 6:
+            if now >= 0:
+                first_seen.setdefault(sum(sensor.read()), round(now, 4))
+            workload.call()
+            workload.synchronise()
+        joules = [round(each - min(first_seen), 3) for each in first_seen]
+        return {"device": sensor.device, "seconds": [*first_seen.values()], "joules": joules}
+
+    return trace
+
+
 @pytest.fixture(params=["rapl", "nvml", "apple", "amdsmi"])
 def rig(request):
     """Each kind of sensor in turn, drawing 100 W."""

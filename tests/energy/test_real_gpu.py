@@ -1,5 +1,7 @@
 """The checks that no fake can stand in for. They need a card that nothing else is using."""
 
+import json
+import re
 import statistics
 import time
 
@@ -48,6 +50,14 @@ def test_the_counter_ticks_often_and_agrees_with_polled_power(uuid):
     assert seconds / len(set(counts)) < 0.15
     counted_watts = joules_between(counts[0], counts[-1]) / seconds
     assert counted_watts == pytest.approx(statistics.mean(watts), rel=0.1)
+
+
+def test_the_counter_is_recorded_for_machines_without_a_card(uuid, record, request):
+    trace = record(find_sensor(0, uuid), convolutions(4), time)
+    assert trace["joules"][-1] > 0
+    (folder := request.path.with_name("traces")).mkdir(exist_ok=True)
+    name = re.sub(r"\W+", "-", trace["device"]).lower()
+    (folder / f"{name}.json").write_text(json.dumps(trace))
 
 
 def test_readings_repeat_and_a_costlier_network_reads_higher(uuid):

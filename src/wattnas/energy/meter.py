@@ -32,6 +32,7 @@ class Meter:
     """Measures on `device`: `cpu` or `cuda:N`. The sensor is looked for when first needed.
 
     `gpu_uuid`, as `torch.cuda.get_device_properties` gives it, says which card `cuda:N` is.
+    `gpu_name` names a card that NVML does not know.
     """
 
     def __init__(
@@ -40,13 +41,14 @@ class Meter:
         power: PowerModel = PowerModel(),  # noqa: B008 (it is frozen)
         *,
         gpu_uuid: str | None = None,
+        gpu_name: str | None = None,
     ) -> None:
         if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
             raise UserError(f"Energy cannot be measured on {device!r}. Choose cpu or cuda:N.")
         self.device = device
         self.power = power
         self._cuda_index = None if device == "cpu" else int(device.partition(":")[2] or 0)
-        self._gpu_uuid = gpu_uuid
+        self._gpu_uuid, self._gpu_name = gpu_uuid, gpu_name
 
     @property
     def source(self) -> str:
@@ -71,7 +73,7 @@ class Meter:
         try:
             return find_nvidia_card(self._cuda_index, self._gpu_uuid).name
         except NoSensorError:
-            return self.device
+            return self._gpu_name or self.device
 
     def estimate(self, workload: Workload, seconds: float = 0.03) -> EnergyReading:
         """Time `workload` for about `seconds` after one call to warm up. Other cores may be busy.

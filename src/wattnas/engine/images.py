@@ -135,12 +135,6 @@ def _open_lab(
         if gauge.advice:
             logger.info(gauge.advice)
 
-        for site in workers.sites:
-            if site.card and data.train.images.nbytes > site.memory_bytes / 2:
-                raise UserError(
-                    f"The images would take over half of {site.device}. Give a smaller --size."
-                )
-
         data.save(shared)
         data = ImageData.open(shared)  # and so this process's own copy is freed
         workers.setup = Setup(

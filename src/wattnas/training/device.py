@@ -13,8 +13,12 @@ from wattnas.errors import UserError
 @dataclass(frozen=True)
 class Card:
     device: str
+    name: str
     uuid: str
     memory_bytes: int
+
+    def meter(self, power: PowerModel) -> Meter:
+        return Meter(self.device, power, gpu_uuid=self.uuid, gpu_name=self.name)
 
 
 def visible_cards(name: str) -> list[Card]:
@@ -43,9 +47,9 @@ def fastest_dtype(device: str) -> torch.dtype:
 
 
 def meter_for(device: str, power: PowerModel) -> Meter:
-    return Meter(device, power, gpu_uuid=None if device == "cpu" else _card(device).uuid)
+    return Meter(device, power) if device == "cpu" else _card(device).meter(power)
 
 
 def _card(device: str) -> Card:
     properties = torch.cuda.get_device_properties(device)
-    return Card(device, str(properties.uuid), properties.total_memory)
+    return Card(device, properties.name, str(properties.uuid), properties.total_memory)

@@ -16,6 +16,7 @@ from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import ImageData
 from wattnas.energy.reading import EnergyReading
 from wattnas.energy.timing import Workload
+from wattnas.errors import UserError
 from wattnas.inference.part import PartName
 from wattnas.training import metrics
 from wattnas.training.batches import TrainingSet
@@ -74,6 +75,11 @@ class Workbench:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._data = ImageData.open(setup.data_folder)
+        if setup.device != "cpu" and self._data.train.images.nbytes > setup.memory_bytes / 2:
+            raise UserError(
+                f"The images would take over half of {setup.device}. "
+                "Give a smaller --size, or fewer --workers."
+            )
         self._device = torch.device(setup.device)
         self._dtype = fastest_dtype(setup.device)
         self._meter = meter_for(setup.device, setup.power)

@@ -9,6 +9,10 @@ import pytest
 from distributed import Client
 
 import wattnas
+from wattnas.energy.power import PowerModel
+from wattnas.engine.workers.agent import Agent, Terms
+from wattnas.engine.workers.station import Station
+from wattnas.engine.workers.worker import WorkerLostError
 from wattnas.errors import UserError
 
 # Each job says where it starts. While the file `hold` exists, it goes no further there.
@@ -124,7 +128,7 @@ def test_the_same_command_resumes_after_a_kill(new_dask, tmp_path, quick, quick_
     settings |= {"out": tmp_path / "run", "scheduler": dask.address}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("wattnas.engine.clock._SECONDS_BETWEEN_TICKS", 0)
-        with pytest.raises(UserError, match="is gone. Start it again"):
+        with pytest.raises(UserError, match="is gone"):
             wattnas.search("digits", on_progress=kill_the_scheduler, **settings)
     assert before < len(recorded(tmp_path)) < 30
 
@@ -202,6 +206,23 @@ def test_a_missing_or_mismatched_worker_is_explained(new_dask, tmp_path, quick):
     dask.start_worker("old", "--no-nanny", site=record.parent)
     with pytest.raises(UserError, match=r"It has wattnas 0\.0\.1, and this search has"):
         wattnas.search("digits", **settings)
+
+
+def test_a_worker_serves_one_search_until_that_falls_silent(new_dask, until):
+    dask = new_dask()
+    dask.start_worker("worker", "--no-nanny")
+    with Client(dask.address, set_as_default=False) as client:
+        [address] = client.nthreads()
+        one, other = (Station(client, address, Terms(run, "cpu", 3, PowerModel())) for run in "ab")
+        assert len(one.enlist()) == 3
+        one.ask(Agent.store, "images", 0, b"private")
+        assert (other.enlist(), dask.files("worker")) == ([], ["images"])
+
+        client.run(exec, "from wattnas.engine.workers import agent; agent.LEASE_SECONDS = 0")
+        until(lambda: not dask.files("worker"))
+        assert until(other.enlist)
+        with pytest.raises(WorkerLostError):
+            one.ask(Agent.renew)
 
 
 def test_an_unreachable_scheduler_is_explained(cli, tmp_path, closed_port):

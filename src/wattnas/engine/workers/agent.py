@@ -65,8 +65,10 @@ class Agent(WorkerPlugin):
     def renew(self) -> None:
         self.renewed = time.monotonic()
 
-    def store(self, name: str, piece: bytes) -> None:
-        with (self.folder / name).open("ab") as file:
+    def store(self, name: str, offset: int, piece: bytes) -> None:
+        (path := self.folder / name).touch()
+        with path.open("r+b") as file:
+            file.seek(offset)
             file.write(piece)
 
     def call(self, index: int, order: bytes) -> bytes:

@@ -5,7 +5,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any
 
 from distributed import Client
 
@@ -28,12 +27,13 @@ class Cluster:
     """A thread watches the scheduler's list of workers, and one more minds each of them."""
 
     def __init__(self, client: Client, terms: Terms, pool: Workers) -> None:
-        self._client: Any = client
-        self._terms, self._pool = terms, pool
-        self._address = self._client.scheduler.address
+        assert client.scheduler
+        self._client, self._terms, self._pool = client, terms, pool
+        self._address = client.scheduler.address
         self._stations: dict[str, Station] = {}
         self._unheard: set[Station] = set()
         self._started, self._closed = threading.Event(), threading.Event()
+        self._lock = threading.Lock()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 
     def gather(self, measure_on: str | None, wait_seconds: float) -> Site:
@@ -60,8 +60,9 @@ class Cluster:
             time.sleep(0.05)
 
     def close(self) -> None:
-        self._closed.set()
-        stations = [*self._stations.values()]
+        with self._lock:
+            self._closed.set()
+            stations = [*self._stations.values()]
         for station in stations:
             station.leave()
         with ThreadPoolExecutor(len(stations) or 1) as threads:
@@ -73,6 +74,11 @@ class Cluster:
 
     def _look(self) -> None:
         present = self._present()
+        with self._lock:
+            if not self._closed.is_set():
+                self._follow(present)
+
+    def _follow(self, present: set[str]) -> None:
         for address, station in [*self._stations.items()]:
             if address not in present:
                 station.leave()
@@ -87,7 +93,7 @@ class Cluster:
     def _present(self) -> set[str]:
         """`Client.scheduler_info` would hide a lost scheduler behind its last answer."""
         client = self._client
-        if client.status == "running" and not self._closed.is_set():
+        if client.status == "running":
             with suppress(OSError):
                 return set(client.nthreads(callback_timeout=_SILENT_SCHEDULER_SECONDS))
         self._pool.stop(
@@ -99,24 +105,33 @@ class Cluster:
         return set()
 
     def _mind(self, address: str, station: Station) -> None:
-        workers = []
-        with suppress(WorkerLostError):
-            while not (workers := station.enlist()):
-                self._unheard.discard(station)
-                wait([station.gone], _RENEWAL_SECONDS)
-            self._pool.join(workers)
+        try:
+            with suppress(WorkerLostError):
+                self._employ(address, station)
+            if refusal := station.gone.result():
+                if self._started.is_set() and any(each.trains for each in self._pool.sites):
+                    logger.warning(refusal)
+                else:
+                    self._pool.stop(UserError(refusal))
+                station.dismiss()
+        finally:
             self._unheard.discard(station)
-            if self._started.is_set():
-                logger.info("The worker %s has joined.", address)
+
+    def _employ(self, address: str, station: Station) -> None:
+        """From when it is free until it is gone."""
+        while not (workers := station.enlist()):
+            self._unheard.discard(station)
+            wait([station.gone], _RENEWAL_SECONDS)
+        self._pool.join(workers)
+        self._unheard.discard(station)
+        self._announce(f"The worker {address} has joined.")
+        try:
             while not wait([station.gone], _RENEWAL_SECONDS).done:
                 station.ask(Agent.renew)
-        self._pool.leave(workers)
-        if refusal := station.gone.result():
-            if self._started.is_set() and any(each.trains for each in self._pool.sites):
-                logger.warning(refusal)
-            else:
-                self._pool.stop(UserError(refusal))
-            station.dismiss()
-        elif workers and not self._closed.is_set():
-            logger.info("The worker %s has left. What it was doing goes to another.", address)
-        self._unheard.discard(station)
+        finally:
+            self._pool.leave(workers)
+            self._announce(f"The worker {address} has left. What it was doing goes to another.")
+
+    def _announce(self, news: str) -> None:
+        if self._started.is_set() and not self._closed.is_set():
+            logger.info(news)

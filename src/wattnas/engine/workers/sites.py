@@ -68,10 +68,7 @@ def find_devices(name: str, power: PowerModel) -> list[Device]:
         from wattnas.training.device import visible_cards
 
         if cards := visible_cards(name):
-            return [
-                Device(Meter(card.device, power, gpu_uuid=card.uuid), card.memory_bytes, card.uuid)
-                for card in cards
-            ]
+            return [Device(card.meter(power), card.memory_bytes, card.uuid) for card in cards]
     return [Device(Meter("cpu", power), psutil.virtual_memory().total)]
 
 

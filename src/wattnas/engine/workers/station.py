@@ -11,7 +11,6 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TypeVar
 
@@ -67,8 +66,8 @@ class Station:
                 return
             for path in setup.data_folder.glob("*" if setup.trains else gauge.IMAGES):
                 with path.open("rb") as file:
-                    for piece in iter(partial(file.read, _PIECE_BYTES), b""):
-                        self.ask(Agent.store, path.name, piece)
+                    for offset in range(0, path.stat().st_size, _PIECE_BYTES):
+                        self.ask(Agent.store, path.name, offset, file.read(_PIECE_BYTES))
             self._supplied = True
 
     def leave(self, reason: str | None = None) -> None:
