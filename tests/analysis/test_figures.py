@@ -143,6 +143,7 @@ def test_a_confusion_matrix_of_many_classes_keeps_the_worst():
     [
         ("layer:a layer:fc", "layer:b n:1 layer:a layer:fc", ["added layer 0: b n:1"]),
         ("layer:a layer:b layer:fc", "layer:a layer:fc", ["removed layer 1: b"]),
+        ("layer:b layer:a n:1", "layer:a n:2", ["removed layer 0: b", "layer 0 (a): n 1 → 2"]),
         ("layer:a n:1 layer:fc", "layer:a n:2 layer:fc", ["layer 0 (a): n 1 → 2"]),
         ("layer:a layer:fc", "layer:a layer:fc input:-1,0", ["layer 1 (fc): now reads -1, 0"]),
         ("layer:fc learning:adam lr:1", "layer:fc learning:adam lr:2", ["lr 1 → 2"]),

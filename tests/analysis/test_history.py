@@ -53,6 +53,14 @@ def test_curves_over_evaluations_compare_first_stages_only_and_say_so(tmp_path):
     assert "first stage" in selection.members
 
 
+def test_a_finished_run_keeps_its_best_while_longer_runs_go_on(tmp_path):
+    write_run(tmp_path / "exp/run_0", *(plain_candidate(at, 0.5) for at in range(3)))
+    write_run(tmp_path / "exp/run_1", plain_candidate(0, 0.7))
+    write_run(tmp_path / "exp/run_2", plain_candidate(0, 0.9), finished=False)
+    course = Selection(Library(tmp_path).experiment("exp"), "evaluation").course
+    assert course.groupby("run")["step"].max().tolist() == [3, 3, 1]
+
+
 def test_numbered_runs_form_an_experiment_and_others_stand_alone(tmp_path):
     for name in ("a/run_0", "a/run_10", "a/run_2", "deep/er/one", ".hidden", "a/notes"):
         write_run(tmp_path / name, plain_candidate(0, 0.5))

@@ -78,6 +78,7 @@ def test_it_opens_on_the_front_whose_finalists_download(page, visit, runs):
     front = page.locator("#tab-front")
     until(front, "traces.filter((trace) => trace.name == 'front').length == 3")
     expect(front).to_contain_text("Energy per image (estimated)")
+    expect(page).to_have_url(re.compile("experiment=baseline"))
     cheapest = wattnas.open(runs / "baseline" / "run_0").front[0]
     assert downloaded(front.get_by_role("link", name="ONNX").first) == f"full model {cheapest.id}"
 
@@ -208,6 +209,14 @@ def test_the_table_sorts_filters_downloads_and_opens_a_row(page, visit, runs):
     assert (len(rows), rows[9]["failure"]) == (40, "the loss diverged")
     top.locator("[col-id=id]").click()
     expect(page.get_by_role("dialog")).to_contain_text("It failed: the loss diverged")
+
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    page.get_by_label("Run 0").uncheck()
+    expect(page.locator(".ag-row")).to_have_count(0)
+    page.get_by_label("Run 0").check()
+    expect(page.locator(".ag-cell[col-id=failure]")).to_have_count(2)
+    assert re.findall(r"(sort|filter|candidate)=", page.url) == ["sort", "filter"]
 
 
 def test_a_running_search_updates_the_page(page, visit, runs, request):

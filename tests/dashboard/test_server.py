@@ -25,7 +25,7 @@ def finalist(client, runs, **query):
     return client.get("/finalist.onnx", query_string={"candidate": f"guided:0:{number}", **query})
 
 
-def test_experiments_and_their_results_are_strict_json(client, markup):
+def test_experiments_and_their_results_are_strict_json(client):
     listed = client.get("/experiment/").json
     assert list(listed) == sorted(listed)
     assert listed["baseline"]["settings"]["strategy"] == "denser"

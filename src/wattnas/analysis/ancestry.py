@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from itertools import zip_longest
 
 from wattnas.architecture.phenotype import LayerText, Phenotype
 from wattnas.errors import UserError
@@ -29,21 +28,33 @@ def changes(parent: str, child: str) -> list[str]:
 
 
 def _changed_layers(before: Sequence[LayerText], after: Sequence[LayerText]) -> Iterator[str]:
-    """Layers are matched without their inputs, which any insertion renumbers."""
-    matcher = SequenceMatcher(None, [*map(_spelled, before)], [*map(_spelled, after)], False)
-    for _, start, end, new_start, new_end in matcher.get_opcodes():
-        for old, new in zip_longest(range(start, end), range(new_start, new_end)):
-            if old is not None and new is not None and before[old].kind == after[new].kind:
-                found = _changed_options(before[old].options, after[new].options)
-                if _reach(before[old], old) != _reach(after[new], new):
-                    found.append(f"now reads {', '.join(map(str, after[new].inputs))}")
-                if found:
-                    yield f"layer {new} ({after[new].kind}): {', '.join(found)}"
-                continue
-            if old is not None:
-                yield f"removed layer {old}: {_spelled(before[old])}"
-            if new is not None:
-                yield f"added layer {new}: {_spelled(after[new])}"
+    pairs = dict(_counterparts(before, after))
+    for old, layer in enumerate(before):
+        if old not in pairs.values():
+            yield f"removed layer {old}: {_spelled(layer)}"
+    for new, layer in enumerate(after):
+        if new not in pairs:
+            yield f"added layer {new}: {_spelled(layer)}"
+            continue
+        old = pairs[new]
+        found = _changed_options(before[old].options, layer.options)
+        if _reach(before[old], old) != _reach(layer, new):
+            found.append(f"now reads {', '.join(map(str, layer.inputs))}")
+        if found:
+            yield f"layer {new} ({layer.kind}): {', '.join(found)}"
+
+
+def _counterparts(
+    before: Sequence[LayerText], after: Sequence[LayerText]
+) -> Iterator[tuple[int, int]]:
+    """(new, old) positions: of the layers that are unchanged, and between them of like kinds."""
+    whole = SequenceMatcher(None, [*map(_spelled, before)], [*map(_spelled, after)], autojunk=False)
+    for _, start, end, new_start, new_end in whole.get_opcodes():
+        old_kinds = [layer.kind for layer in before[start:end]]
+        new_kinds = [layer.kind for layer in after[new_start:new_end]]
+        matcher = SequenceMatcher(None, old_kinds, new_kinds, autojunk=False)
+        for old, new, size in matcher.get_matching_blocks():
+            yield from ((new_start + new + at, start + old + at) for at in range(size))
 
 
 def _changed_options(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
@@ -64,6 +75,7 @@ def _changed_words(before: list[str], after: list[str]) -> Iterator[str]:
 
 
 def _spelled(layer: LayerText) -> str:
+    """Without its inputs, which any insertion renumbers."""
     return " ".join([layer.kind, *(f"{key}:{value}" for key, value in layer.options.items())])
 
 

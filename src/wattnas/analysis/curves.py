@@ -58,18 +58,18 @@ def curve_chart(
     basis: str = "",
 ) -> Chart:
     """The chart of `rows`, which are from the courses of `selections` and all compare."""
-    title = " and ".join(metric.label(rows) for metric in metrics)
+    title = " and ".join(dict.fromkeys(each.axis + each.remark(rows) for each in metrics))
+    title = title.capitalize()
     metrics = [metric for metric in metrics if rows[metric.key].notna().any()]
     if not metrics:
         return Chart(title, "Nothing of this is on record for the chosen runs and steps.")
     scales = list({metric.axis: metric for metric in metrics}.values())
+    alone = len(selections) == 1
     data: list[Spec] = []
     for place, selection in enumerate(selections):
-        own = rows[rows["experiment"] == selection.title] if len(selections) > 1 else rows
+        own = rows if alone else rows[rows["experiment"] == selection.title]
         for order, metric in enumerate(metrics):
-            alone = len(selections) == 1
-            label = metric.label(own)
-            name = label if alone else selection.title + f": {label}" * (len(metrics) > 1)
+            name = metric.label(own) if alone else _name(selection, metric, own, metrics)
             traces = _traces(selection, own, metric, name, order if alone else place)
             for trace in traces:
                 trace["yaxis"] = "y" if metric.axis == scales[0].axis else "y2"
@@ -88,6 +88,15 @@ def curve_chart(
     if len(scales) > 1:
         layout["yaxis2"] = chart.right_hand(chart.metric_axis(scales[1], rows, **reach))
     return Chart(title, _note(selections, basis), data, layout)
+
+
+def _name(
+    selection: Selection, metric: Metric, rows: pd.DataFrame, metrics: Sequence[Metric]
+) -> str:
+    """The experiment's title, and what the one axis does not say, as in `power, early`."""
+    if all(each.name.startswith(metric.axis) for each in metrics):
+        return selection.title + metric.name.removeprefix(metric.axis)
+    return f"{selection.title}: {metric.label(rows)}"
 
 
 def _traces(

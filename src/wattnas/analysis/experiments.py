@@ -102,8 +102,17 @@ class Selection:
     @cached_property
     def course(self) -> pd.DataFrame:
         """The members of each step, as in `History.course`."""
-        rows = stacked(each.course(self.axis, self.best_only) for each in self.runs)
+        rows = stacked(map(self._course_of, self.runs))
         return rows[rows["step"].between(*self.span)] if self.span else rows
+
+    def _course_of(self, history: History) -> pd.DataFrame:
+        """A finished run keeps its best so far, or the mean would jump wherever a run ends."""
+        rows = history.course(self.axis, self.best_only)
+        if self.axis == "generation" or not (self.best_only and history.run.finished and len(rows)):
+            return rows
+        end = max(each.span(self.axis)[1] for each in self.runs)
+        later = range(history.span(self.axis)[1] + 1, end + 1)
+        return stacked([rows, rows.iloc[[-1] * len(later)].assign(step=later)])
 
     @cached_property
     def all_candidates(self) -> pd.DataFrame:
@@ -122,5 +131,5 @@ class Selection:
         if self.axis == "generation":
             return "each generation's fittest" if self.best_only else "all individuals"
         who = "the most accurate so far" if self.best_only else "each new candidate"
-        staged = any(len(c.stages) > 1 for each in self.runs for c in each.run.candidates)
-        return who + ", after the first stage of training" * staged
+        trained = any(each.run.header.data.resize or each.generations for each in self.runs)
+        return who + ", after the first stage of training" * trained

@@ -68,7 +68,7 @@ def _chart(selections: Sequence[Selection], rows: pd.DataFrame, cost: Metric, ba
     logarithmic = cost is not EVALUATION
     others = rows[~special]
     across = others[cost.key].transform(np.log) if logarithmic else others[cost.key]
-    drawn = chart.thinned(others, across, others[ACCURACY.key].clip(lower=low - margin))
+    up = others[ACCURACY.key].clip(lower=low - margin)
 
     where = f"{chart.hover('y', ACCURACY, rows)} at {chart.hover('x', cost, rows)}"
     template = f"<b>{where}</b><br>{chart.WHO}<extra></extra>"
@@ -76,7 +76,8 @@ def _chart(selections: Sequence[Selection], rows: pd.DataFrame, cost: Metric, ba
     fronts: list[Spec] = []
     for place, selection in enumerate(selections):
         title, alone = selection.title, len(selections) == 1
-        cloud = drawn[drawn["experiment"] == title]
+        mine = others["experiment"] == title
+        cloud = chart.thinned(others[mine], across[mine], up[mine])
         clouds.append(
             chart.points(
                 cloud,
@@ -106,7 +107,7 @@ def _chart(selections: Sequence[Selection], rows: pd.DataFrame, cost: Metric, ba
         f" Readings: {basis}." * bool(basis),
         " Finalists have trained for longer than the others." * bool(trained_out),
         f" Below the axis: {counted(below, 'poor candidate')}." * bool(below),
-        chart.thinning_note(len(drawn), len(others)),
+        chart.thinning_note(sum(len(each["x"]) for each in clouds), len(others)),
     )
     data = [trace | {"hovertemplate": template} for trace in (*clouds, *fronts)]
     return Chart(

@@ -1,5 +1,6 @@
 """The figures that can be charted or tested, and which readings of them compare."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -52,6 +53,8 @@ class Metric:
     def text(self, value: float | None, source: str | None = None) -> str:
         if self.unit == "%":
             return wording.percent(value)
+        if self.unit == "s" and value is not None and 60 <= value < math.inf:
+            return wording.duration(value)
         text = wording.quantity(value, self.suffix) if self.unit else wording.number(value)
         return wording.marked(text, source) if self.basis == "meter" else text
 

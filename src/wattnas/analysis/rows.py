@@ -71,6 +71,7 @@ def _row(candidate: Candidate, data: str) -> dict[str, object]:
         **candidate.summary(),
         **{SHARE + kind: count / len(kinds) for kind, count in Counter(kinds).items()},
         "layers": len(kinds) or None,
+        "kinds": " ".join(kinds),
         "train_seconds": sum(seconds) if seconds else None,
         "meter": meter_of(reading, data) if reading else "",
         "device": (reading.device or _table_name(data)) if reading else "",

@@ -11,7 +11,7 @@ from flask import Flask, abort, request
 
 from wattnas.analysis.library import Library
 from wattnas.dashboard.charts_tab import changed_figures
-from wattnas.dashboard.frame import frame, tab_bar
+from wattnas.dashboard.frame import INDEX, frame, tab_bar
 from wattnas.dashboard.individual import individual
 from wattnas.dashboard.routes import routes
 from wattnas.dashboard.sidebar import sidebar
@@ -48,6 +48,7 @@ def create_app(
         server=False,
         url_base_pathname=f"{prefix}/",
         serve_locally=True,
+        index_string=INDEX,
         title="wattnas",
         update_title=None,
         suppress_callback_exceptions=True,
@@ -68,6 +69,7 @@ def _connect(app: Dash, library: Library) -> None:
         )
 
     in_browser("start", Input("menu", "id"), at_start=True)
+    in_browser("pin", Input("shown", "data"))
     in_browser("follow", Input({"value": ALL}, "value"), Input({"checked": ALL}, "checked"))
     in_browser("close", Input("drawer", "opened"))
     in_browser("openRow", Input("candidates", "cellClicked"))

@@ -8,6 +8,19 @@ from wattnas.analysis.chart import FONT
 from wattnas.dashboard.tabs import TABS
 from wattnas.dashboard.widgets import bound
 
+# Dash would fetch Plotly only once the first figure has come. It is by far the largest script.
+INDEX = """<!DOCTYPE html>
+<html lang="en">
+  <head>
+    {%metas%}
+    <title>{%title%}</title>
+    <link rel="icon" href="data:,">
+    {%css%}
+    <script defer src="_dash-component-suites/plotly/package_data/plotly.min.js"></script>
+  </head>
+  <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
+</html>"""
+
 _POLL_MILLISECONDS = 2000
 _THEME = {
     "primaryColor": "teal",

@@ -35,10 +35,11 @@ _WIDTHS = {
     "meter": 200,
     "parent": 96,
     "mutations": 200,
-    "architecture": 900,
+    "kinds": 600,
 }
 """The columns in order, with their widths in pixels."""
 
+_HEADINGS = {"meter": "Energy is", "kinds": "Kinds of layer"}
 _THEME = {
     "backgroundColor": "var(--surface)",
     "foregroundColor": "var(--text)",
@@ -96,7 +97,7 @@ def table_tab(view: View) -> list[Component]:
 def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
     column = {
         "field": field,
-        "headerName": "Energy is" if field == "meter" else field.capitalize(),
+        "headerName": _HEADINGS.get(field, field.capitalize()),
         "initialWidth": _WIDTHS[field],
         "hide": field == "experiment" and len(view.selections) == 1,
         "tooltipField": field if field == "failure" else None,

@@ -14,13 +14,14 @@ from wattnas.analysis.metrics import Metric
 from wattnas.analysis.report.description import CAUSES, EFFECTS, curves
 from wattnas.analysis.statistics import Result, normal_quantiles
 
+_BOTH_PARTS = [[each, each.of("early")] for each in (m.ACCURACY, *EFFECTS)]
 _MOST_QUANTILES = 300
 
 
 def overview_charts(experiments: Sequence[Experiment]) -> dict[str, list[Chart]]:
     axis = common_axis(experiments)
     selections = [Selection(each, axis) for each in experiments]
-    together = [[metric] for metric in (m.ACCURACY, *EFFECTS)] if len(experiments) > 1 else []
+    together = _BOTH_PARTS if len(experiments) > 1 else []
     return {"fronts": front_charts(selections), "curves": _curves(selections, together)}
 
 
@@ -30,9 +31,8 @@ def experiment_charts(experiment: Experiment) -> dict[str, list[Chart]]:
     effects = [each for each in EFFECTS if each in known]
     pairs = [[cause, *effects[:1]] for cause in CAUSES if cause in known]
     pairs += [[m.ACCURACY, effect] for effect in effects[1:]] + [[m.FITNESS]]
-    parts = [[each, each.of("early")] for each in (m.ACCURACY, *EFFECTS)]
     partitions = _curves([selection], [[m.CUT], [m.EARLY_LAYERS]])
-    for metrics in (each for each in parts if each[1] in known):
+    for metrics in (each for each in _BOTH_PARTS if each[1] in known):
         for figure in _curves([selection], [metrics]):
             is_accuracy = metrics[0] is m.ACCURACY
             partitions.append(_with_thresholds(figure, experiment) if is_accuracy else figure)

@@ -23,6 +23,11 @@
   window.dash_clientside.wattnas = {
     start: publish,
 
+    /** Name the experiment that the server chose, so that the view stays as others appear. */
+    pin({ experiment }) {
+      if (experiment && !current().experiment) change({ experiment });
+    },
+
     follow() {
       const values = {};
       for (const { id, property, value } of dash_clientside.callback_context.inputs_list.flat()) {
