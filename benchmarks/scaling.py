@@ -28,6 +28,7 @@ import wattnas
 from wattnas.architecture.network import Architecture
 from wattnas.energy.meter import Meter
 from wattnas.energy.reading import EnergyReading
+from wattnas.engine.exploration import Exploration
 from wattnas.engine.workers.pool import Workers
 from wattnas.engine.workers.sites import Site
 from wattnas.inference.part import Part
@@ -36,6 +37,7 @@ from wattnas.training.trainer import Exercise
 from wattnas.training.workbench import Outcome
 
 EVALUATION_SECONDS = 30
+WARM_UP = 4  # evaluations
 WEIGHTS = bytes(400_000)  # of a network with 100,000 parameters
 
 
@@ -62,14 +64,16 @@ def search_until(enough, **settings):
 
 def evaluations_a_second(evaluations, **settings):
     """Of networks that all cost the same, counted from when every worker has started."""
-    marks = []
+    times, record = [], Exploration._record
 
-    def enough(progress):
-        if (count := len(progress.run.candidates)) >= 4 and (not marks or count > marks[-1][0]):
-            marks.append((count, progress.run.spent.seconds))
-        return marks and marks[-1][0] - marks[0][0] >= evaluations
+    def timed(*arguments):
+        record(*arguments)
+        times.append(time.monotonic())
 
-    with TemporaryDirectory() as folder:
+    def enough(_):
+        return len(times) > WARM_UP + evaluations
+
+    with TemporaryDirectory() as folder, patch.object(Exploration, "_record", timed):
         (grammar := Path(folder, "alike.grammar")).write_text(
             "<features> ::= layer:conv-block num-filters:32\n"
             "<classification> ::= layer:dropout rate:0\n"
@@ -80,8 +84,7 @@ def evaluations_a_second(evaluations, **settings):
         space = {"grammar": grammar, "structure": {"modules": [module], "macros": ["learning"]}}
         fixed = {"strategy": "random", "first_stage_images": 16_384, "device": "cpu"}
         search_until(enough, evaluations=10 * evaluations + 10, **space, **fixed, **settings)
-    (first, start), (last, end) = marks[0], marks[-1]
-    return (last - first) / (end - start)
+    return evaluations / (times[WARM_UP + evaluations] - times[WARM_UP])
 
 
 def pool(arguments):
