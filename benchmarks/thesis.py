@@ -87,7 +87,9 @@ def seed(arguments):
     out, data = arguments.out, arguments.data
     training = {"budget": SECONDS_TO_TRAIN_THE_SEED, "seed": arguments.seed}
     reference = wattnas.train(data, REFERENCE, out=out / "reference", **training)
-    print(f"The reference: {reference.valid_accuracy:.2%} valid, {reference.test_accuracy:.2%} test")
+    print(
+        f"The reference: {reference.valid_accuracy:.2%} valid, {reference.test_accuracy:.2%} test"
+    )
     print_row("search", "id", "validation, %", "test, %", "share of the reference's energy")
     for name, start_from in (("seeded", out / "reference"), ("scratch", None)):
         settings = {"budget": arguments.budget or "3m", "seed": arguments.seed}

@@ -34,7 +34,7 @@ def test_a_candidate_of_a_run_keeps_its_accuracy_and_its_split(search, digits_ru
     best = digits_run.best()
     run = search(f"{digits_run.folder}:{best.id}", strategy=strategy, seed=5)
     assert (run[0].architecture, first_accuracy(run[0])) == (best.architecture, best.valid_accuracy)
-    assert all(pick.parent is not None and pick.mutations for pick in run.candidates[1:])
+    assert any(pick.parent == 0 and pick.mutations for pick in run)
 
 
 def test_a_seed_over_the_limit_gives_a_model_within_it_and_resumes_without_its_source(
@@ -58,7 +58,7 @@ def test_a_phenotype_brings_its_weights_and_its_children_inherit_them(search, tm
     brief = {"first_stage_images": 128, "strategy": "denser", "start_weights": weights}
     heirs = search(file, **brief)
     fresh = search(file, inherit=False, out=tmp_path / "fresh", **brief)
-    assert first_accuracy(heirs[0]) == trained.valid_accuracy
+    assert heirs[0].onnx() == trained.onnx()
     best_heir, best_fresh = (max(map(first_accuracy, run.candidates[1:])) for run in (heirs, fresh))
     assert best_heir > best_fresh + 0.3
     with pytest.raises(UserError, match="not those of this phenotype"):

@@ -7,7 +7,7 @@ from wattnas.analysis.chart import Chart, Spec
 from wattnas.analysis.metrics import MACS, PARAMETERS
 from wattnas.analysis.wording import quantity
 from wattnas.architecture.graph import parse_graph
-from wattnas.architecture.network import _build
+from wattnas.architecture.network import build_layers
 from wattnas.architecture.operations import Node
 from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
 from wattnas.data.resize import ResizeRule
@@ -60,7 +60,9 @@ def _outputs(layers: tuple[LayerText, ...], data: DataFacts) -> dict[int, Node]:
     if data.resize is None:
         return {}
     try:
-        return _build(layers, ResizeRule.from_json(data.resize).shape, len(data.classes), [])[1]
+        return build_layers(layers, ResizeRule.from_json(data.resize).shape, len(data.classes), [])[
+            1
+        ]
     except UserError:  # such as a plugin's layer: looking at a run loads no code
         return {}
 

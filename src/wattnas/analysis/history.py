@@ -9,7 +9,6 @@ import pandas as pd
 
 from wattnas.analysis.rows import rows_of, stacked
 from wattnas.analysis.wording import counted
-from wattnas.errors import UserError
 from wattnas.runs.generations import generations
 from wattnas.runs.mutation_yields import Yield, mutation_yields
 from wattnas.runs.records import Candidate
@@ -45,15 +44,7 @@ class History:
     @classmethod
     def open(cls, folder: Path, experiment: str, number: int) -> Self:
         """Raises `UserError` if the run is damaged."""
-        damaged = UserError(f"{folder} has lost some of its records. Copy the run again.")
-        try:
-            run = Run.open(folder)
-        except TypeError:  # The row that holds the header is gone.
-            raise damaged from None
-        ids = range(len(run.candidates))
-        if any(c.id != at or (c.parent or 0) not in ids for at, c in enumerate(run.candidates)):
-            raise damaged
-        return cls(run, experiment, number)
+        return cls(Run.open(folder), experiment, number)
 
     @cached_property
     def generations(self) -> dict[int, list[Candidate]]:

@@ -40,7 +40,7 @@ class Architecture:
         wanted_cut = settings.pop("middle_point", None)
         recipe = read_recipe(settings)
         notes = list(_ignored(settings, recipe, "The recipe"))
-        built, outputs = _build(phenotype.layers, image_shape, classes, notes)
+        built, outputs = build_layers(phenotype.layers, image_shape, classes, notes)
         *hidden, last = _needed(built)
         cut = _cut(wanted_cut, hidden, notes)
         full = cls(_reachable(built), recipe, _in_running_order(outputs[last]), tuple(notes))
@@ -101,7 +101,7 @@ class Architecture:
             yield node, [position[source] for source in node.inputs]
 
 
-def _build(
+def build_layers(
     layers: Sequence[LayerText], image_shape: Shape, classes: int, notes: list[str]
 ) -> tuple[dict[int, LayerText], dict[int, Node]]:
     """The layers that fit and their outputs, by position. The others go as in Fast-DENSER."""

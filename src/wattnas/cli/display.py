@@ -1,43 +1,19 @@
 """Results as text for people."""
 
 import json
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from wattnas.analysis.wording import duration, energy, percent, quantity
 from wattnas.energy.reading import ESTIMATE, EnergyReading
 
 if TYPE_CHECKING:
     from wattnas.runs.records import Candidate
     from wattnas.runs.run import Run
 
-_PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G"}
 _CLASSES_SHOWN = 12
-
-
-def quantity(value: float | None, unit: str = "") -> str:
-    """Three digits and an SI prefix, as in `186 µJ`."""
-    if not value:
-        return "-" if value is None else f"0 {unit}".strip()
-    value = float(f"{value:.3g}")
-    power = min(max(math.floor(math.log10(value) / 3), -3), 3)
-    return f"{value / 1000**power:.4g} {_PREFIXES[power]}{unit}".strip()
-
-
-def energy(joules: float | None, source: str | None) -> str:
-    return quantity(joules, "J") + " (est.)" * (source == ESTIMATE)
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
-
-
-def percent(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{fraction:.2%}"
 
 
 def conditions(reading: EnergyReading) -> str:
@@ -67,7 +43,7 @@ def candidates_table(candidates: Iterable["Candidate"]) -> str:
                     name,
                     percent(row[f"{prefix}valid_accuracy"]),
                     percent(row.get(f"{prefix}test_accuracy")),
-                    energy(joules, joules and row["energy_source"]),
+                    energy(joules, row["energy_source"]),
                     quantity(row.get(f"{prefix}seconds_per_image"), "s"),
                     quantity(row[f"{prefix}macs"]),
                     quantity(row[f"{prefix}parameters"]),

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from rich.live import Live
 from rich.text import Text
 
-from wattnas.cli.display import candidates_table, duration, percent
+from wattnas.analysis.wording import duration, percent
+from wattnas.cli.display import candidates_table
 
 if TYPE_CHECKING:
     from wattnas.engine.clock import Progress

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import wattnas
+from wattnas.analysis.wording import energy, percent, quantity
 from wattnas.cli import display
 from wattnas.cli.options import AsJson, Plugins, RunFolder
 from wattnas.errors import UserError
@@ -74,11 +75,11 @@ def _side_by_side(number: int, result: "Quantisation") -> str:
     lines = [
         [
             name,
-            display.percent(version.valid_accuracy),
-            display.percent(version.test_accuracy),
-            display.energy(version.energy.joules_per_image, version.energy.source),
-            display.quantity(version.energy.seconds_per_image, "s"),
-            display.quantity(len(version.onnx), "B"),
+            percent(version.valid_accuracy),
+            percent(version.test_accuracy),
+            energy(version.energy.joules_per_image, version.energy.source),
+            quantity(version.energy.seconds_per_image, "s"),
+            quantity(len(version.onnx), "B"),
         ]
         for name, version in (("float32", result.float32), ("int8", result.int8))
     ]
@@ -119,9 +120,9 @@ def measure(
     lines = [
         [
             name,
-            display.energy(reading.joules_per_image, reading.source),
-            display.quantity(reading.seconds_per_image, "s"),
-            display.percent(reading.spread),
+            energy(reading.joules_per_image, reading.source),
+            quantity(reading.seconds_per_image, "s"),
+            percent(reading.spread),
         ]
         for name, reading in readings.items()
     ]

@@ -91,8 +91,7 @@ class Exploration:
                 f"The strategy {self._strategy.name} proposed a design that is known or too "
                 "large. Check each one with situation.admits()."
             )
-        seed = SEED if self._strategy.settings.start_from else None
-        parent = proposal.parent.id if proposal.parent else seed
+        parent = proposal.parent.id if proposal.parent else None
         design, generation = proposal.design, proposal.generation
         return Candidate(_UNNUMBERED, design, parent, proposal.notes, generation=generation)
 

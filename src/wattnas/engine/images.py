@@ -52,13 +52,7 @@ def search_images(
     settings = with_the_seeds_split(_fitted(settings, strategy.equal_stages), folder)
     with _open_lab(source, folder, settings, started, on_progress) as (lab, seed):
         journal = lab.journal
-        origin = (
-            seed.design
-            if seed
-            else journal.candidates[SEED].design
-            if settings.start_from
-            else None
-        )
+        origin = (seed or journal.candidates[SEED]).design if settings.start_from else None
         space = build_space(journal.header.grammar or "", settings, lab.data, origin)
         for round_ in lab.clock.rounds(settings):
             with lab.clock.charging():

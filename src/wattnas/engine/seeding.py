@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -17,7 +17,7 @@ from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.run import Run
 from wattnas.spaces.derivation import derive
-from wattnas.spaces.grammar_space import GrammarSpace, genotype_of
+from wattnas.spaces.grammar_space import GrammarSpace
 from wattnas.spaces.seed_grammar import grammar_around
 from wattnas.spaces.space import Design
 from wattnas.training.adoption import adopt_onnx, fitted_weights
@@ -34,13 +34,7 @@ class Seed:
     grammar: str
 
 
-@dataclass(frozen=True)
-class _Model:
-    """`source` is the run that it comes from, with its design there."""
-
-    architecture: Architecture
-    weights: bytes | None
-    source: tuple[Run, Design] | None = None
+_Model = tuple[Architecture, bytes | None]
 
 
 def with_the_seeds_split(settings: Settings, folder: Path) -> Settings:
@@ -59,11 +53,10 @@ def _split_of(settings: Settings) -> dict[str, object]:
 
 
 def read_seed(settings: Settings, data: ImageData, grammar: str) -> Seed:
-    """`grammar` is the text that the settings name. A built-in one gives way if it has to."""
-    model = _read_model(settings, data)
-    grammar, design = _in_a_grammar(model, settings, data, grammar)
-    architecture = _parse(design.architecture, data)
-    weights = model.weights and fitted_weights(architecture, model.architecture, model.weights)
+    """`grammar` is the text that the settings name."""
+    original, weights = _read_model(settings, data)
+    grammar, design = _in_a_grammar(original, settings, data, grammar)
+    weights = weights and fitted_weights(_parse(design.architecture, data), original, weights)
     return Seed(design, weights, grammar)
 
 
@@ -78,16 +71,14 @@ def _read_model(settings: Settings, data: ImageData) -> _Model:
         return _from_run(Run.open(folder), number, settings, data)
     if has_weights:
         _warn_of_seen_images(text)
-        return _Model(*adopt_onnx(path, data))
+        return adopt_onnx(path, data)
     if not is_phenotype and not path.is_file():
         raise UserError(
             f"Cannot start from {text}. Give an ONNX file, a run, RUN:ID, "
             "or a phenotype (layer:conv ...) as text or in a file."
         )
     architecture = _parse(text if is_phenotype else read_text(path), data)
-    return _Model(
-        architecture, _read_weights(settings.start_weights) if settings.start_weights else None
-    )
+    return architecture, _read_weights(settings.start_weights) if settings.start_weights else None
 
 
 def _run_and_id(settings: Settings) -> tuple[Path, int | None]:
@@ -118,7 +109,7 @@ def _from_run(run: Run, number: int | None, settings: Settings, data: ImageData)
         )
     elif (facts.fingerprint, split) != (data.fingerprint, _split_of(settings)):
         _warn_of_seen_images(str(run.folder))
-    return _Model(_parse(design.architecture, data), weights, (run, design))
+    return _parse(design.architecture, data), weights
 
 
 def _read_weights(path: Path) -> bytes:
@@ -142,33 +133,27 @@ def _warn_of_seen_images(name: str) -> None:
 
 
 def _in_a_grammar(
-    model: _Model, settings: Settings, data: ImageData, grammar: str
+    architecture: Architecture, settings: Settings, data: ImageData, grammar: str
 ) -> tuple[str, Design]:
-    """In the user's grammar; or else in its run's, the built-in one, or one that is made for it."""
-    rng, phenotype = Random(settings.seed), str(model.architecture)
+    """A built-in grammar that cannot spell the seed gets rules that can."""
 
     def derived(space: GrammarSpace) -> Design:
-        return space.design(
-            derive(phenotype, space.grammar, space.structure, rng, space.image_shape)
-        )
+        rng, shape = Random(settings.seed), space.image_shape
+        genotype = derive(str(architecture), space.grammar, space.structure, rng, shape)
+        return space.design(replace(genotype, seeded=True))
 
-    if model.source and not settings.grammar and not settings.structure:
-        run, design = model.source
-        if design.genotype and run.header.grammar:
-            space = build_space(run.header.grammar, settings, data, origin=design)
-            genotype = genotype_of(design).with_macros(space.structure, space.grammar, rng)
-            return run.header.grammar, space.design(genotype)
+    space = build_space(grammar, settings, data)
     try:
-        return grammar, derived(build_space(grammar, settings, data))
+        return grammar, derived(space)
     except UserError:
-        if has_own_grammar(settings) or settings.structure:
+        if has_own_grammar(settings):
             raise
-    logger.info(f"{grammar_name(settings)} cannot spell the seed, so a grammar is made around it.")
-    grammar, structure = grammar_around(model.architecture)
-    has_cut = model.architecture.early is not None
-    partition = has_cut if settings.partition is None else settings.partition
-    shaped = settings.model_copy(update={"structure": structure, "partition": partition})
-    return grammar, derived(build_space(grammar, shaped, data))
+    logger.info(f"{grammar_name(settings)} cannot spell the seed, so rules are added for it.")
+    rules, structure = grammar_around(architecture)
+    grammar = f"{grammar}\n{rules}"
+    return grammar, derived(
+        build_space(grammar, settings.model_copy(update={"structure": structure}), data)
+    )
 
 
 def _parse(text: str, data: ImageData) -> Architecture:

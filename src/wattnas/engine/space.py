@@ -11,7 +11,6 @@ from wattnas.spaces.grammar_space import (
     DENSER_GRAMMAR,
     GrammarSpace,
     default_structure,
-    genotype_of,
 )
 from wattnas.spaces.space import Design
 
@@ -31,13 +30,9 @@ def grammar_name(settings: Settings) -> str:
 def build_space(
     text: str, settings: Settings, data: ImageData, origin: Design | None = None
 ) -> GrammarSpace:
-    """`text` is the grammar. With an `origin`, every design descends from that one."""
+    """`text` is the grammar. `origin` is the seed model, if there is one."""
     grammar, shape = Grammar.parse(text, grammar_name(settings)), data.resize.shape
-    structure = (
-        genotype_of(origin).structure
-        if origin
-        else settings.structure or default_structure(grammar, shape)
-    )
+    structure = settings.structure or default_structure(grammar, shape)
     if _CUT not in grammar.rules:
         grammar = Grammar.parse(f"{text}\n{_ANY_HIDDEN_LAYER}", grammar.name)
     return GrammarSpace(grammar, _adjusted(structure, settings), shape, len(data.classes), origin)

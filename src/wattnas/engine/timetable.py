@@ -39,11 +39,15 @@ class Timetable:
         waiting = [each for each in self.unfinished.values() if each.candidate not in self._booked]
         if not waiting:
             return None
-        if evaluations := self._lab.clock.round.evaluations:
+        candidates, is_search = self._lab.journal.candidates, self._lab.clock.round.subject is None
+        seeds = [each for each in waiting if is_search and candidates[each.candidate].came_trained]
+        if seeds:
+            trainee, allowance = seeds[0], Allowance(images=0, seconds=_LEAST_SECONDS)
+        elif evaluations := self._lab.clock.round.evaluations:
             trainee, allowance = waiting[0], self._counted_piece(waiting[0], evaluations)
         else:
             trainee, allowance = self._timed_piece(waiting)
-        end, candidate = allowance.span[1], self._lab.journal.candidates[trainee.candidate]
+        end, candidate = allowance.span[1], candidates[trainee.candidate]
         seconds = allowance.seconds + (end == 1) * self._examining_seconds(candidate)
         self._booked[candidate.id] = _Booking(end, self._seconds_left - seconds)
         return trainee, allowance

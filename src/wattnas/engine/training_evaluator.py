@@ -17,7 +17,7 @@ from wattnas.engine.readings import measured, with_modules_measured
 from wattnas.engine.strategies.base import Strategy
 from wattnas.runs.folder import stage_weights
 from wattnas.runs.records import Candidate, ModuleRecord
-from wattnas.spaces.grammar_space import GrammarSpace
+from wattnas.spaces.grammar_space import GrammarSpace, genotype_of
 from wattnas.spaces.space import Design
 from wattnas.training.trainer import Allowance
 from wattnas.training.workbench import Failure, Job, Subject
@@ -33,8 +33,7 @@ class TrainingEvaluator:
     def __init__(self, lab: Lab, space: GrammarSpace, strategy: Strategy) -> None:
         self._lab, self._space, self._equal_stages = lab, space, strategy.equal_stages
         self.levels = sys.maxsize if strategy.equal_stages else LEVELS
-        by_default = strategy.inherits or space.origin is not None
-        self._inherits = by_default if lab.settings.inherit is None else lab.settings.inherit
+        self._always_inherits = strategy.inherits
         rng = Random(0)
         efforts = [space.sample(rng).effort or 0 for _ in range(60)]
         self._modest_effort, self._usual_effort, _ = statistics.quantiles(efforts, n=4)
@@ -82,13 +81,16 @@ class TrainingEvaluator:
         return max(counted, self._timed_usage[design.architecture])
 
     def has_time_for(self, candidate: Candidate) -> bool:
-        if not (before := candidate.stages[-1].images):
-            return False  # A trained seed has more to lose from a short training than to gain.
+        if candidate.came_trained:
+            return False
+        before = candidate.stages[-1].images or 0
         effort = (self._images_due(candidate) - before) * (candidate.design.effort or 0)
         return (self._stage_seconds or effort / self._speed) <= self.seconds_left()
 
     def plan(self, candidate: Candidate, seed: int) -> Callable[[], Evaluation]:
-        lab = self._lab
+        lab, seeded = self._lab, genotype_of(candidate.design).seeded
+        if seeded and candidate.parent is None and candidate.id != SEED:
+            candidate = replace(candidate, parent=SEED)
         weights = lab.journal.read(stage_weights(candidate)) if candidate.stages else None
         before = (candidate.stages[-1].images or 0) if weights else 0
         # Every stage gets its due, unless that would eat far into the finalists' time.
@@ -113,8 +115,10 @@ class TrainingEvaluator:
 
     def _donor(self, candidate: Candidate) -> Subject | None:
         """The nearest ancestor whose weights are kept."""
-        journal, number = self._lab.journal, candidate.parent
-        while self._inherits and number is not None:
+        journal, number, inherits = self._lab.journal, candidate.parent, self._lab.settings.inherit
+        if inherits is None:
+            inherits = self._always_inherits or genotype_of(candidate.design).seeded
+        while inherits and number is not None:
             ancestor = journal.candidates[number]
             if weights := journal.read(stage_weights(ancestor)):
                 return Subject(ancestor.design.architecture, weights)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -84,10 +84,10 @@ def read_run(folder: Path) -> tuple[Header, Ledger, list[Candidate]]:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > SCHEMA_VERSION:
             raise UserError(f"{folder} was written by a newer wattnas. Upgrade wattnas.")
-        header, ledger = database.execute("SELECT header, ledger FROM run").fetchone()
+        header, ledger = database.execute("SELECT header, ledger FROM run").fetchone() or ("", "")
         rows = database.execute("SELECT record FROM candidates ORDER BY id").fetchall()
-    try:
+    with suppress(ValidationError):
         candidates = [CANDIDATE.validate_json(record) for (record,) in rows]
-        return HEADER.validate_json(header), LEDGER.validate_json(ledger), candidates
-    except ValidationError:
-        raise UserError(f"{folder / DATABASE} holds damaged records. Copy the run again.") from None
+        if all(c.id == at and 0 <= (c.parent or 0) < len(rows) for at, c in enumerate(candidates)):
+            return HEADER.validate_json(header), LEDGER.validate_json(ledger), candidates
+    raise UserError(f"{folder / DATABASE} holds damaged records. Copy the run again.")

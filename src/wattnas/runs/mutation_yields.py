@@ -30,8 +30,8 @@ def mutation_yields(candidates: Sequence[Candidate], cost: Cost) -> dict[str, Yi
             if survived := not any(a >= accuracy and p <= price for a, p in front):
                 front = [(a, p) for a, p in front if a > accuracy or p < price]
                 front.append((accuracy, price))
-            if child.parent is not None:
-                improved = accuracy > candidates[child.parent].stages[0].valid_accuracy
+            if child.parent is not None and (parents := candidates[child.parent].stages):
+                improved = accuracy > parents[0].valid_accuracy
         for name in set(child.design.mutations) if child.parent is not None else ():
             outcomes[name].append((bool(child.stages), survived, improved))
     return {

@@ -100,6 +100,11 @@ class Candidate:
         return self.stages[0].generation if self.stages else self.generation
 
     @property
+    def came_trained(self) -> bool:
+        """A seed model with weights. It has more to lose than to gain, so a search leaves it be."""
+        return bool(self.stages) and self.stages[-1].images == 0
+
+    @property
     def latest_stage(self) -> Stage | None:
         return self.final.stage if self.final else self.stages[-1] if self.stages else None
 

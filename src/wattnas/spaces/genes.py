@@ -9,6 +9,8 @@ from typing import Self
 from wattnas.spaces.grammar import MAX_SYMBOLS, Grammar, Reference, Symbol
 from wattnas.spaces.parameter import Parameter
 
+_WIDTHS = ("num-filters", "num-units")
+
 
 @dataclass(frozen=True)
 class Gene:
@@ -58,6 +60,23 @@ class Genes:
         genes = list(self.table[rule])
         genes[index] = _mutate(genes[index], rule, grammar, rng)
         return replace(self, table={**self.table, rule: tuple(genes)})._completed(grammar, rng)
+
+    def narrowed(self, factor: float, grammar: Grammar) -> Self:
+        """With each number of filters or units as near to `factor` times itself as it can be."""
+
+        def narrow(gene: Gene, rule: str) -> Gene:
+            values = (
+                tuple(each.nearest(n * factor) if each.name in _WIDTHS else n for n in numbers)
+                for each, numbers in zip(
+                    _parameters(gene.choice, rule, grammar), gene.values, strict=True
+                )
+            )
+            return Gene(gene.choice, tuple(values))
+
+        table = {
+            rule: tuple(narrow(each, rule) for each in genes) for rule, genes in self.table.items()
+        }
+        return replace(self, table=table)
 
     def _completed(self, grammar: Grammar, rng: Random) -> Self:
         table = dict(self.table)

@@ -97,9 +97,12 @@ class Module:
 
 @dataclass(frozen=True)
 class Genotype:
+    """One that is `seeded` descends from the model that a search was given to start from."""
+
     modules: tuple[Module, ...]
     output: Genes
     macros: tuple[Genes, ...]
+    seeded: bool = False
 
     @classmethod
     def draw(cls, structure: Structure, grammar: Grammar, rng: Random) -> Self:
@@ -112,16 +115,13 @@ class Genotype:
         macros = tuple(Genes.draw(rule, grammar, rng) for rule in structure.macros)
         return cls(tuple(modules), Genes.draw(structure.output, grammar, rng), macros)
 
-    @property
-    def structure(self) -> Structure:
-        plans = tuple(module.plan for module in self.modules)
-        return Structure(plans, self.output.start, tuple(macro.start for macro in self.macros))
-
-    def with_macros(self, structure: Structure, grammar: Grammar, rng: Random) -> Self:
-        """With the macro blocks of `structure`: its own where it has them."""
-        own = {macro.start: macro for macro in self.macros}
-        macros = (own.get(rule) or Genes.draw(rule, grammar, rng) for rule in structure.macros)
-        return replace(self, macros=tuple(macros))
+    def narrowed(self, factor: float, grammar: Grammar) -> Self:
+        """With every hidden layer about `factor` times as wide."""
+        modules = (
+            replace(module, genes=tuple(each.narrowed(factor, grammar) for each in module.genes))
+            for module in self.modules
+        )
+        return replace(self, modules=tuple(modules))
 
     def phenotype(self, grammar: Grammar) -> str:
         """The network as text. A slot whose genes spell several layers is a chain of them."""

@@ -22,7 +22,8 @@ DENSER_GRAMMAR = Path(__file__).with_name("denser.grammar")
 
 _GENOTYPE = TypeAdapter(Genotype)
 _CHANCE_OF_ANOTHER_MUTATION = 0.4
-_LONGEST_WALK = 8
+_SHARE_FROM_THE_ORIGIN = 0.5
+_NARROWEST = 1 / 6
 
 
 def default_structure(grammar: Grammar, image_shape: Shape) -> Structure:
@@ -55,7 +56,7 @@ def describe(architecture: Architecture) -> Design:
 
 @dataclass(frozen=True)
 class GrammarSpace:
-    """With an `origin`, a design at random is the end of a random walk from that one."""
+    """With an `origin`, some of the designs at random are narrower versions of that one."""
 
     grammar: Grammar
     structure: Structure
@@ -75,8 +76,9 @@ class GrammarSpace:
             self.grammar.require(rule)
 
     def sample(self, rng: Random) -> Design:
-        if self.origin:
-            return self._mutated(self.origin, rng.randint(1, _LONGEST_WALK), rng)
+        if self.origin and rng.random() < _SHARE_FROM_THE_ORIGIN:
+            narrowed = genotype_of(self.origin).narrowed(_NARROWEST ** rng.random(), self.grammar)
+            return self._mutated(narrowed, ["narrow"], rng)
         return self.design(Genotype.draw(self.structure, self.grammar, rng))
 
     def sample_many(self, count: int, rng: Random) -> list[Design]:
@@ -87,7 +89,7 @@ class GrammarSpace:
 
     def mutate(self, parent: Design, rng: Random) -> Design:
         """One mutation, or now and then several."""
-        return self._mutated(parent, 1, rng)
+        return self._mutated(genotype_of(parent), [], rng)
 
     def modules(self, design: Design) -> list[tuple[str, str]]:
         """The rule and the layers of each module."""
@@ -99,20 +101,17 @@ class GrammarSpace:
             modules.append((module.plan.rule, str(Phenotype(layers, {}))))
         return modules
 
-    def _mutated(self, parent: Design, least: int, rng: Random) -> Design:
-        genotype = genotype_of(parent)
-        applied: list[str] = []
-        while len(applied) < least or rng.random() < _CHANCE_OF_ANOTHER_MUTATION:
+    def _mutated(self, genotype: Genotype, applied: list[str], rng: Random) -> Design:
+        while not applied or rng.random() < _CHANCE_OF_ANOTHER_MUTATION:
             options = [(m, sites) for m in MUTATIONS.values() if (sites := m.sites(genotype))]
             if not options:
                 break
             [(mutation, sites)] = rng.choices(options, [option.weight for option, _ in options])
             changed = mutation.apply(genotype, rng.choice(sites), self.grammar, rng)
-            if changed != genotype:
-                genotype = changed
-                applied.append(mutation.name)
-            elif (least := least - 1) <= len(applied):
+            if changed == genotype:
                 break
+            genotype = changed
+            applied.append(mutation.name)
         return replace(self.design(genotype), mutations=tuple(applied))
 
     def design(self, genotype: Genotype) -> Design:

@@ -15,6 +15,7 @@ from wattnas.spaces.genotype import ModulePlan, Structure
 _WIDTH_STEP = 16  # ONNX Runtime pads channels to the vector width, so a width between is no cheaper
 _NARROWEST, _WIDEST = 1 / 32, 1.5  # beside the seed's narrowest and widest layer
 _SPARE_LAYERS = 4
+_PREFIX = "seed-"
 _BLOCKS = ("conv-block", "separable")
 _HEAD = ("fc", "pool-global")
 
@@ -23,7 +24,8 @@ def grammar_around(architecture: Architecture) -> tuple[str, Structure]:
     """The text of a grammar, and a structure, in which `architecture` can be derived.
 
     Each key that varies has one rule, which all kinds of layer share. So a layer keeps its width
-    and its filter when a mutation changes its kind.
+    and its filter when a mutation changes its kind. The rules' names all start with `seed-`, so
+    the text can be added to another grammar.
     """
     *hidden, output = architecture.layers
     cut = _start_of_head(hidden)
@@ -40,7 +42,7 @@ def grammar_around(architecture: Architecture) -> tuple[str, Structure]:
         "learning": [" ".join(f"{key}:{value}" for key, value in recipe.items())],
     }
     layers = "".join(
-        _rule(name, list(dict.fromkeys(alternatives)), f"\n{' ' * (len(name) + 5)}| ")
+        _rule(name, list(dict.fromkeys(alternatives)), f"\n{' ' * (len(_PREFIX + name) + 5)}| ")
         for name, alternatives in entries.items()
     )
     keys = "".join(
@@ -49,9 +51,10 @@ def grammar_around(architecture: Architecture) -> tuple[str, Structure]:
     text = (
         f"# The layers of a seed model, and frugal blocks to take their place.\n{layers}\n"
         f"# All layers share these rules, so one that changes its kind keeps its size.\n{keys}"
-    )
+    ).replace("<", f"<{_PREFIX}")
     features = _plan("features", body, 0, fewest=min(len(body), 1))
-    return text, Structure((features, _plan("classification", head, cut, fewest=0)))
+    modules = features, _plan("classification", head, cut, fewest=0)
+    return text, Structure(modules, f"{_PREFIX}softmax", (f"{_PREFIX}learning",))
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,9 @@ def _start_of_head(layers: Sequence[LayerText]) -> int:
 def _plan(rule: str, layers: Sequence[LayerText], first: int, fewest: int) -> ModulePlan:
     reaches = (position - min(layer.inputs) for position, layer in enumerate(layers, first))
     size = len(layers)
-    return ModulePlan(rule, fewest, size + _SPARE_LAYERS, (size,), max(reaches, default=1))
+    return ModulePlan(
+        _PREFIX + rule, fewest, size + _SPARE_LAYERS, (size,), max(reaches, default=1)
+    )
 
 
 def _rule(name: str, alternatives: Sequence[str], separator: str) -> str:
