@@ -158,3 +158,18 @@ def test_a_mutation_is_told_by_what_it_changed(parent, child, expected):
 def test_a_lineage_ends_even_where_records_form_a_loop():
     candidates = [plain_candidate(at, 0.5, parent=parent) for at, parent in enumerate([1, 0, 1])]
     assert [each.id for each in lineage(candidates, 2)] == [2, 1, 0]
+
+
+def test_a_lone_accuracy_gets_an_axis_that_ends_at_100_percent():
+    candidate = plain_candidate(0, 0.86)
+    stage = replace(candidate.stages[0], losses=(2.0, 1.0))
+    assert learning_chart(replace(candidate, stages=(stage,))).layout["yaxis2"]["range"] == [0, 1]
+
+
+@pytest.mark.parametrize(("other", "warned"), [("accuracy", False), ("frugal", True)])
+def test_a_chart_of_different_fitness_functions_says_so(tmp_path, other, warned):
+    evolve(tmp_path / "a", 5, 0, fitness="accuracy")
+    evolve(tmp_path / "b", 5, 0, fitness=other)
+    selections = [Selection(Library(tmp_path).experiment(title), "generation") for title in "ab"]
+    (figure,) = curve_charts(selections, [m.FITNESS])
+    assert ("define fitness differently" in figure.note) == warned

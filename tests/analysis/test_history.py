@@ -99,6 +99,14 @@ def test_a_damaged_run_is_a_message_beside_the_sound_ones(tmp_path, statement):
     assert message.startswith("Run 1 of exp cannot be read.")
 
 
+def test_different_data_of_one_name_get_a_message(tmp_path):
+    for name in ("run_0", "run_1"):
+        write_run(tmp_path / name, plain_candidate(0, 0.5))
+    execute(tmp_path / "run_1", """UPDATE run SET header = replace(header, '"0123"', '"4567"')""")
+    (message,) = messages([Library(tmp_path).experiment(tmp_path.name)])
+    assert "different data" in message
+
+
 def test_infinite_values_and_odd_notes_become_gaps(tmp_path):
     odd = plain_candidate(1, 0.75, notes={"predicted_accuracy": "high"})
     write_run(tmp_path / "run", plain_candidate(0, 0.5), odd)

@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import wattnas
 from wattnas.analysis.statistics import compare
@@ -42,6 +43,30 @@ def test_equal_values_are_no_difference():
     result = compare({"a": np.ones(4), "b": np.ones(4)}, baseline="a")
     (pair,) = result["pairs"]
     assert (pair["p"], pair["cliffs_delta"], pair["significant"]) == (1, 0, False)
+
+
+def test_ties_do_not_make_too_few_runs_significant():
+    result = compare({"a": np.full(3, 0.9), "b": np.full(3, 0.8)}, baseline="a")
+    (pair,) = result["pairs"]
+    assert (pair["p"], pair["significant"], result["too_few"]) == (pytest.approx(0.1), False, True)
+
+
+def test_values_that_differ_only_by_rounding_tie():
+    result = compare({"a": np.full(4, 0.1 + 0.2), "b": np.full(4, 0.3)}, baseline="a")
+    (pair,) = result["pairs"]
+    assert (pair["p"], pair["cliffs_delta"]) == (1, 0)
+
+
+@pytest.mark.parametrize("first", [[1, 2, 2, 3, 5], [4, 6], [3, 3, 4, 4, 6, 7]])
+def test_small_samples_with_ties_get_the_p_of_all_permutations(first):
+    groups = {"a": np.array(first, float), "b": np.array([2.0, 4, 4, 5])}
+    expected = stats.mannwhitneyu(*groups.values(), method=stats.PermutationMethod()).pvalue
+    assert compare(groups, baseline="a")["pairs"][0]["p"] == pytest.approx(expected)
+
+
+def test_an_experiment_within_two_of_the_folders_counts_once(study):
+    findings = wattnas.report(study / "power", study)
+    assert list(findings["experiments"]) == ["power", "baseline"]
 
 
 def test_a_run_is_one_sample_unless_generations_are_asked_for(study):

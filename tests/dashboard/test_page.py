@@ -191,12 +191,15 @@ def test_the_search_tab_shows_layers_mutations_and_predictions(page, visit):
 
 def test_the_table_sorts_filters_downloads_and_opens_a_row(page, visit, runs):
     visit(tab="table", experiment="guided")
-    top = page.locator(".ag-row[row-index='0']")
+    top, link = page.locator(".ag-row[row-index='0']"), page.get_by_text("Download CSV")
+    assert len(downloaded(link).splitlines()) == 1 + 40
     page.locator(".ag-header-cell[col-id=valid_accuracy] .ag-header-cell-text").click()
     expect(page).to_have_url(re.compile("sort=valid_accuracy%2Casc"))
     page.locator(".ag-header-cell[col-id=valid_accuracy] .ag-header-cell-text").click()
     best = wattnas.open(runs / "guided").best()
     expect(top.locator("[col-id=valid_accuracy]")).to_have_text(f"{best.valid_accuracy:.2%}")
+    expect(page).to_have_url(re.compile("sort=valid_accuracy%2Cdesc"))
+    assert next(csv.DictReader(downloaded(link).splitlines()))["id"] == str(best.id)
 
     page.locator(".ag-header-cell[col-id=status] .ag-header-cell-filter-button").click()
     page.get_by_placeholder("Filter...").first.fill("failed")
@@ -205,8 +208,10 @@ def test_the_table_sorts_filters_downloads_and_opens_a_row(page, visit, runs):
     expect(page.locator(".ag-cell[col-id=failure]")).to_have_text(["the loss diverged"] * 2)
     expect(page.locator("[col-id=valid_accuracy][aria-sort=descending]")).to_be_visible()
 
-    rows = list(csv.DictReader(downloaded(page.get_by_text("Download CSV")).splitlines()))
-    assert (len(rows), rows[9]["failure"]) == (40, "the loss diverged")
+    rows = list(csv.DictReader(downloaded(link).splitlines()))
+    assert [(row["id"], row["failure"]) for row in rows] == [
+        (number, "the loss diverged") for number in ("9", "26")
+    ]
     top.locator("[col-id=id]").click()
     expect(page.get_by_role("dialog")).to_contain_text("It failed: the loss diverged")
 

@@ -54,6 +54,14 @@ def test_csv_follows_the_chosen_runs_and_generations(client):
     assert [(row["run"], int(row["id"])) for row in rows] == [("2", at) for at in range(5, 15)]
 
 
+def test_csv_keeps_to_the_rows_that_are_posted(client):
+    url, posted = "/candidates.csv?experiment=power", ["power:2:7", "x", "power:0:1", "power:2:7"]
+    rows = csv.DictReader(client.post(url, json=posted).text.splitlines())
+    assert [(row["run"], row["id"]) for row in rows] == [("2", "7"), ("0", "1")]
+    assert len(client.post(url, json=[]).text.splitlines()) == 1
+    assert client.post(url, json=3).status_code == 400
+
+
 @pytest.mark.parametrize("tab", TABS)
 def test_any_query_gives_a_page(runs, tab):
     library = Library(runs)

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from wattnas.analysis import chart
 from wattnas.analysis.chart import Chart, Spec
 from wattnas.analysis.experiments import Selection
-from wattnas.analysis.metrics import Metric, by_basis
+from wattnas.analysis.metrics import FITNESS, Metric, by_basis
 from wattnas.analysis.rows import stacked
 
 _FEW_STEPS = 30  # up to which each gets a marker
@@ -87,7 +87,11 @@ def curve_chart(
     }
     if len(scales) > 1:
         layout["yaxis2"] = chart.right_hand(chart.metric_axis(scales[1], rows, **reach))
-    return Chart(title, _note(selections, basis), data, layout)
+    note = _note(selections, basis)
+    functions = {str(each.experiment.settings.get("fitness", "accuracy")) for each in selections}
+    if FITNESS in metrics and len(functions) > 1:
+        note += " These experiments define fitness differently, so its levels do not compare."
+    return Chart(title, note, data, layout)
 
 
 def _name(

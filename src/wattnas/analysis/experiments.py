@@ -66,8 +66,8 @@ def messages(experiments: Sequence[Experiment]) -> list[str]:
     found = [message for each in experiments for message in each.messages()]
     runs = [run for each in experiments for run in each.runs]
     headers = [each.run.header for each in runs]
-    data = {each.data.fingerprint: each.data.source for each in headers if each.data.fingerprint}
-    if len({*data.values()}) > 1 or len({each.settings.get("target") for each in headers}) > 1:
+    data = {each.data.fingerprint for each in headers} - {""}  # An import has none.
+    if len(data) > 1 or len({each.settings.get("target") for each in headers}) > 1:
         found.append("These runs searched different data, so their accuracies may not compare.")
     if len({each.settings.get("metric") for each in headers} - {None}) > 1:
         found.append("These runs define accuracy by different metrics.")

@@ -79,6 +79,10 @@ class Library:
         """The experiment's own folder."""
         return self.root / title if (self.root / title).is_dir() else self.root
 
+    def run_folders(self, title: str) -> frozenset[Path]:
+        """The same for an experiment, by whichever path or link it was found."""
+        return frozenset(folder.resolve() for folder in self._folders[title].values())
+
     def stamp(self, title: str) -> str:
         """Changes whenever the experiment does."""
         return str([_stamp(folder) for folder in self._folders.get(title, {}).values()])

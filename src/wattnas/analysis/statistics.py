@@ -16,6 +16,7 @@ Sample = NDArray[np.floating]
 Result = dict[str, Any]
 
 _MOST_FOR_SHAPIRO = 5000  # Beyond it, SciPy does not vouch for the p-value.
+_MOST_DIVISIONS = 20_000  # of two samples' values, to go through: 8 and 8 have 12,870
 
 
 def normality(sample: Sample) -> Result:
@@ -48,6 +49,7 @@ def compare(groups: Mapping[str, Sample], baseline: str) -> Result:
     A pair differs significantly if the first test finds any difference, and its own p-value
     stays below `ALPHA` after Bonferroni's correction.
     """
+    groups = {name: _rounded(sample) for name, sample in groups.items()}
     reference = float(np.median(groups[baseline])) if baseline in groups else math.nan
     overall = _kruskal_wallis(list(groups.values()))
     pairs = list(combinations(groups, 2))
@@ -67,6 +69,11 @@ def compare(groups: Mapping[str, Sample], baseline: str) -> Result:
         ),
         "needed": next(size for size in count(1) if _can_differ(size, size, len(pairs))),
     }
+
+
+def _rounded(sample: Sample) -> Sample:
+    """Equal accuracies, summed in another order, differ in their last bit. They have to tie."""
+    return np.array([float(f"{value:.12g}") for value in sample])
 
 
 def _described(sample: Sample, reference: float) -> Result:
@@ -92,9 +99,21 @@ def _kruskal_wallis(samples: list[Sample]) -> Result:
 def _mann_whitney(first: Sample, second: Sample, pairs: int) -> Result:
     """Cliff's delta runs from -1, where all of `first` lies below `second`, to 1."""
     u, p = map(float, stats.mannwhitneyu(first, second))
+    # With ties SciPy takes the normal approximation, which gives three runs against three a p of
+    # 0.047 where the least that is possible is 0.1. Searches of a table often tie.
+    if math.comb(len(first) + len(second), len(first)) <= _MOST_DIVISIONS:
+        p = _exact_p(*sorted((first, second), key=len))
     p = 1.0 if math.isnan(p) else p  # All values are the same.
     delta = 2 * u / (len(first) * len(second)) - 1
     return {"u": u, "p": p, "p_bonferroni": min(p * pairs, 1.0), "cliffs_delta": delta}
+
+
+def _exact_p(smaller: Sample, larger: Sample) -> float:
+    """Two-sided, from every division of the ranks. SciPy's own permutations refuse one value."""
+    ranks = stats.rankdata(np.concatenate([smaller, larger]))
+    sums = np.array(list(combinations(ranks, len(smaller)))).sum(axis=1)
+    observed = ranks[: len(smaller)].sum()
+    return min(2 * float((sums <= observed).mean()), 2 * float((sums >= observed).mean()), 1.0)
 
 
 def _can_differ(first: int, second: int, pairs: int) -> bool:

@@ -28,7 +28,8 @@ def learning_chart(candidate: Candidate) -> Chart:
         x += [*np.linspace(start, end, len(stage.losses) + 1)[1:].tolist(), None]
         y += [*stage.losses, None]
     loss = {"x": x, "y": y, "name": "Training loss", "mode": "lines"}
-    accuracy = {"x": ends, "y": [stage.valid_accuracy for stage in stages], "yaxis": "y2"}
+    scores = [stage.valid_accuracy for stage in stages]
+    accuracy = {"x": ends, "y": scores, "yaxis": "y2"}
     data: list[Spec] = [
         {"type": "scatter", **loss, "line": {"color": chart.colour(2), "width": 2}},
         {
@@ -39,11 +40,13 @@ def learning_chart(candidate: Candidate) -> Chart:
             "marker": {"color": chart.colour(0), "size": 9},
         },
     ]
+    # Around a lone point, Plotly's own range would run from -14% to 186%.
+    reach = {"range": [0, 1]} if len(set(scores)) == 1 else {}
     layout = {
         "height": 280,
         "xaxis": chart.axis(name, showgrid=False, showline=True, rangemode="tozero"),
         "yaxis": chart.axis("Loss"),
-        "yaxis2": chart.right_hand(chart.axis(ACCURACY.name, tickformat=ACCURACY.pattern)),
+        "yaxis2": chart.right_hand(chart.axis(ACCURACY.name, tickformat=ACCURACY.pattern, **reach)),
     }
     return Chart(title, "", data, layout)
 

@@ -54,18 +54,19 @@ def report(
 
 
 def _experiments(folders: Sequence[Path]) -> list[Experiment]:
-    """In the order given. Namesakes are told apart by the folder above."""
+    """Each once, in the order given. Namesakes are told apart by the folder above."""
     if not folders:
         raise UserError("Give the folder of at least one run or experiment.")
-    found = []
-    for folder in {folder.resolve(): folder for folder in folders}.values():
+    found: dict[frozenset[Path], tuple[Library, str]] = {}
+    for folder in folders:
         library = Library(folder)
         if not library.titles:
             raise UserError(f"{folder} holds no run. Give a search's --out, or a folder above it.")
-        found += [(library, title) for title in library.titles]
-    uses = Counter(title for _, title in found)
+        for title in library.titles:
+            found.setdefault(library.run_folders(title), (library, title))
+    uses = Counter(title for _, title in found.values())
     experiments: dict[str, Experiment] = {}
-    for library, title in found:
+    for library, title in found.values():
         name = f"{library.home(title).parent.name}/{title}" if uses[title] > 1 else title
         while name in experiments:
             name += "'"

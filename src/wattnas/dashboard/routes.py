@@ -10,7 +10,7 @@ from wattnas.analysis.experiments import Experiment
 from wattnas.analysis.history import History
 from wattnas.analysis.library import Library
 from wattnas.analysis.strict_json import strict_json
-from wattnas.dashboard.table_tab import chosen_candidates
+from wattnas.dashboard.table_tab import chosen_candidates, rows_at
 from wattnas.dashboard.view import View
 from wattnas.inference.part import PartName
 from wattnas.runs.folder import finalist_file
@@ -34,10 +34,15 @@ def routes(library: Library) -> Blueprint:
         found = library.experiment(title)
         return _json(_outline(found) | {"runs": [*map(_results, found.runs)]})
 
-    @blueprint.get("/candidates.csv")
+    @blueprint.route("/candidates.csv", methods=["GET", "POST"])
     def candidates() -> Response:
-        text = io.StringIO(newline="")
-        write_csv(chosen_candidates(View.of(library, request.args)), text)
+        """The table posts the addresses of the rows that it shows, too many for a URL."""
+        rows, text = chosen_candidates(View.of(library, request.args)), io.StringIO(newline="")
+        if request.method == "POST":
+            if not isinstance(addresses := request.get_json(), list):
+                abort(400, "Post a JSON list of the rows' addresses.")
+            rows = rows_at(rows, map(str, addresses))
+        write_csv(rows, text)
         content = io.BytesIO(text.getvalue().encode())
         return send_file(content, "text/csv", as_attachment=True, download_name="candidates.csv")
 

@@ -1,6 +1,7 @@
 """Every candidate, to sort, filter and download."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
@@ -12,7 +13,7 @@ from dash_ag_grid import AgGrid
 
 from wattnas.analysis.metrics import METRICS, Metric
 from wattnas.analysis.rows import SHARE, stacked
-from wattnas.dashboard.view import View
+from wattnas.dashboard.view import View, address
 
 _WIDTHS = {
     "experiment": 140,
@@ -67,6 +68,13 @@ def chosen_candidates(view: View) -> pd.DataFrame:
     return rows[[*first, *others]].assign(**lists)
 
 
+def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
+    """Those of `rows` that have one of `addresses`, each once and in that order."""
+    known = map(address, rows["experiment"], rows["run"], rows["id"])
+    places = {each: place for place, each in enumerate(known)}
+    return rows.iloc[[places[each] for each in dict.fromkeys(addresses) if each in places]]
+
+
 def table_tab(view: View) -> list[Component]:
     rows = chosen_candidates(view)
     status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
@@ -87,9 +95,10 @@ def table_tab(view: View) -> list[Component]:
         style={"height": "max(360px, 100vh - 150px)"},
     )
     query = {key: value for key, value in view.query.items() if key not in ("filter", "sort")}
+    link = f"candidates.csv?{urlencode(query)}"
     toolbar = [
         html.Small(f"{len(rows):,} candidates, each at its latest stage. Click one to open it."),
-        html.A("Download CSV", href=f"candidates.csv?{urlencode(query)}", className="download"),
+        html.A("Download CSV", href=link, id="csv", className="download"),
     ]
     return [html.Div(toolbar, className="toolbar apart"), grid]
 

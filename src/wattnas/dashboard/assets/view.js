@@ -60,6 +60,25 @@
     if (opener) change({ candidate: opener.dataset.candidate });
   });
 
+  /** Download the rows that the table shows, in its order, with the server's every column. */
+  async function downloadShown(url) {
+    const shown = [];
+    dash_ag_grid.getApi("candidates").forEachNodeAfterFilterAndSort(({ id }) => shown.push(id));
+    const headers = { "Content-Type": "application/json" };
+    const answer = await fetch(url, { method: "POST", headers, body: JSON.stringify(shown) });
+    if (!answer.ok) return alert(`The download failed with status ${answer.status}.`);
+    const href = URL.createObjectURL(await answer.blob());
+    Object.assign(document.createElement("a"), { href, download: "candidates.csv" }).click();
+    URL.revokeObjectURL(href);
+  }
+
+  document.addEventListener("click", (event) => {
+    const { filter, sort } = current();
+    if (event.target.id !== "csv" || !(filter || sort)) return;
+    event.preventDefault();
+    downloadShown(event.target.href);
+  });
+
   /** Open the candidate behind the point that is nearest to the click. */
   function open(plot, { points, event }) {
     const top = plot.querySelector(".nsewdrag").getBoundingClientRect().top;
