@@ -187,7 +187,7 @@ def advantage(arguments):
 
     print(f"Hypervolume on NAS-Bench-201 after {arguments.queries} queries, {len(seeds)} seeds")
     means = []
-    for strategy, slots in (("random", 1), ("guided", 2), ("guided", arguments.workers)):
+    for strategy, slots in (("random", 1), ("guided", 1), ("guided", arguments.workers)):
         means.append((each := scores(strategy, slots)).mean())
         error = each.std(ddof=1) / math.sqrt(len(each))
         print(f"{strategy}, {slots} at once: {means[-1]:.3f} ± {error:.3f}", flush=True)

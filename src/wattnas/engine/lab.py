@@ -107,9 +107,7 @@ class Lab:
             return outcome
         parts = dict(examination.parts)
         own = parts["full"].energy
-        shared = gauge.card and any(
-            self.workers.sharing(s) > 1 for s in self.workers.sites if s.card
-        )
+        shared = gauge.card and self.workers.has_shared_cards
         if own and own.device == gauge.hardware and gauge.trains and not shared:
             return outcome
         # Only a finalist's cascade is timed, and only as a file.

@@ -36,6 +36,16 @@ def visible_cards(name: str) -> list[Card]:
     return [_card(f"cuda:{each}") for each in ([int(index)] if index else range(count))]
 
 
+def occupy(device: str, memory_bytes: int) -> None:
+    """Keep this process to `device`, and on a card to its share of the memory.
+
+    torch holds on to what it frees, so one large network would starve the card's other workers.
+    """
+    if device != "cpu":
+        torch.cuda.set_device(device)
+        torch.cuda.set_per_process_memory_fraction(memory_bytes / _card(device).memory_bytes)
+
+
 def fastest_dtype(device: str) -> torch.dtype:
     """bf16 where the hardware has it; emulated, it is several times slower than float32."""
     if device == "cpu":

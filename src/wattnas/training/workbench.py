@@ -21,7 +21,7 @@ from wattnas.inference.part import PartName
 from wattnas.training import metrics
 from wattnas.training.batches import TrainingSet
 from wattnas.training.bench import Failure, Setup
-from wattnas.training.device import fastest_dtype, meter_for
+from wattnas.training.device import fastest_dtype, meter_for, occupy
 from wattnas.training.examiner import EagerModel, Examination, Examiner
 from wattnas.training.inheritance import inherit
 from wattnas.training.modules import Network
@@ -31,6 +31,9 @@ from wattnas.training.weights import load_network, save_weights
 __all__ = ["Failure", "Job", "Outcome", "Subject", "Workbench"]
 
 _Result = TypeVar("_Result")
+
+# Only torch's allocator on a card raises `OutOfMemoryError`. The others raise a `RuntimeError`.
+_OUT_OF_MEMORY = ("DefaultCPUAllocator", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Workbench:
                 f"The images would take over half of {setup.device}. "
                 "Give a smaller --size, or fewer --workers."
             )
+        occupy(setup.device, setup.memory_bytes)
         self._device = torch.device(setup.device)
         self._dtype = fastest_dtype(setup.device)
         self._meter = meter_for(setup.device, setup.power)
@@ -178,6 +182,5 @@ class Workbench:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    # On a CPU, torch raises a plain RuntimeError.
     by_name = isinstance(error, MemoryError | torch.OutOfMemoryError)
-    return by_name or "DefaultCPUAllocator" in str(error)
+    return by_name or any(sign in str(error) for sign in _OUT_OF_MEMORY)

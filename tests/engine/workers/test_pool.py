@@ -87,6 +87,13 @@ def test_every_card_has_work_before_one_has_two(begin):
     assert begin(pool).where() is None
 
 
+def test_a_card_counts_as_shared_also_between_dask_workers():
+    assert pool_of(card("a"), card("a", 1)).has_shared_cards
+    assert pool_of(card("a"), card("a"), seats=1).has_shared_cards
+    unshared = pool_of(cpu("x"), cpu("y"), card("a"), card("a", 1), card("b"), seats=1)
+    assert not unshared.has_shared_cards
+
+
 def test_measuring_drains_one_card_while_the_other_trains_on(begin):
     pool = pool_of(card("a"), card("a", 1), card("b"), card("b", 1))
     on_a, on_b, also_on_a = (begin(pool) for _ in range(3))
@@ -148,6 +155,13 @@ def test_the_measuring_kind_is_never_a_guess():
     choices = [choose_gauge([h100, a100, board], name) for name in (None, "a100", "pi", "tpu")]
     assert choices == [board, a100, board, None]
     assert choose_gauge([h100, sensed := replace(h100, source="nvml")], None) == sensed
+
+
+def test_hardware_is_chosen_by_whole_words():
+    names = "NVIDIA A10", "NVIDIA A100-SXM4", "RTX 4070", "RTX 4070 Ti", "Xeon (SapphireRapids)"
+    sites = [card(name, hardware=name) for name in names]
+    chosen = [choose_gauge(sites, words) for words in ("a10", "A100", "RTX 4070", "4070 ti", "pi")]
+    assert chosen == [*sites[:4], None]
 
 
 @pytest.mark.parametrize(

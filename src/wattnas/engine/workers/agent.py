@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from distributed import Worker, WorkerPlugin
@@ -92,10 +93,13 @@ class Agent(WorkerPlugin):
 
 async def enlist(terms: Terms, dask_worker: Worker) -> list[Site] | None:
     """Take on a search, in place of an earlier command on its run. None while serving another."""
-    sites = await asyncio.to_thread(_survey, terms, dask_worker)
-    if _NAME in dask_worker.plugins and not _agent_of(terms.run, dask_worker):
-        return None
-    agent = Agent(terms.run, sites, dask_worker.local_directory)
+    try:
+        sites = await asyncio.to_thread(_survey, terms, dask_worker)
+        if _NAME in dask_worker.plugins and not _agent_of(terms.run, dask_worker):
+            return None
+        agent = Agent(terms.run, sites, dask_worker.local_directory)
+    except (OSError, RuntimeError) as error:  # a full disk, a missing library or a broken card
+        raise UserError(f"{shorten(str(error), 200).rstrip('.')}.") from None
     await dask_worker.plugin_add(agent, _NAME, catch_errors=False)
     return sites
 

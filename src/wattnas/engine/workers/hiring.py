@@ -62,7 +62,7 @@ def _on_this_machine(pool: Workers, settings: Settings, stack: ExitStack) -> Tra
     if not (gauge := choose_gauge(sites, settings.measure_on)):
         raise UserError(
             f"There is no {settings.measure_on} to measure on: this search runs on "
-            f"{hardware_of(sites)}. Give a part of that name."
+            f"{hardware_of(sites)}. Give that name, or a word of it."
         )
     pool.gauge = gauge
     pool.join([stack.enter_context(closing(Process(site))) for site in sites])

@@ -71,6 +71,12 @@ class Workers:
             mixed = any(each.kind != self.gauge.kind for each in self.sites)
             return self.slots + mixed * min(away, self.slots)
 
+    @property
+    def has_shared_cards(self) -> bool:
+        """Whether two train on one card, be they of one Dask worker or of several."""
+        cards = [each.site.card for each in self._suited("training") if each.site.card]
+        return len(set(cards)) < len(cards)
+
     def busy_joules(self) -> float:
         """An estimate for all calls so far, from how long each kept a core or a card busy."""
         return self._busy_joules

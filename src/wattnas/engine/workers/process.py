@@ -90,6 +90,7 @@ def _warm_up(workbench: Any) -> None:
 
 @lru_cache(maxsize=1)
 def _bench(setup: Setup) -> Any:
+    _bench.cache_clear()  # first, or a card would hold the images twice
     if setup.trains:
         from wattnas.training.workbench import Workbench
 

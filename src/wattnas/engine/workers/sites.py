@@ -1,5 +1,6 @@
 """Where workers run: the devices of one machine, and how many workers each takes."""
 
+import re
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -110,17 +111,21 @@ def sites_on(
 def choose_gauge(sites: Sequence[Site], wanted: str | None) -> Site | None:
     """A site of the kind on which all energy is measured; None if `wanted` is not among them.
 
-    `wanted` is the name of a worker, or part of the name of its hardware.
+    `wanted` is the name of a worker or of its hardware, or whole words of the latter: an A10 is no
+    A100, and a Sapphire Rapids is no Pi.
     """
     if wanted:
-        sites = [each for each in sites if each.name == wanted] or [
-            each for each in sites if wanted.lower() in each.hardware.lower()
-        ]
+        words = re.compile(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])", re.IGNORECASE)
+        sites = (
+            [each for each in sites if each.name == wanted]
+            or [each for each in sites if words.fullmatch(each.hardware)]
+            or [each for each in sites if words.search(each.hardware)]
+        )
     sites = [each for each in sites if not each.trains] or sites
     if len({each.hardware for each in sites}) > 1:
         raise UserError(
             f"Readings from different hardware do not compare, and there is {hardware_of(sites)}. "
-            "Choose one with --measure-on and a part of its name."
+            "Choose one with --measure-on and its name, or a word of that."
         )
     return min(sites, key=lambda each: each.source == ESTIMATE, default=None)
 

@@ -26,7 +26,8 @@ from wattnas.training.bench import Failure, Setup
 
 _Result = TypeVar("_Result")
 
-_PIECE_BYTES = 2**24
+# All stations are supplied at once over one link, and each piece has to arrive in time.
+_PIECE_BYTES = 2**22
 _ANSWER_SECONDS = 120.0
 _FAREWELL_SECONDS = 3.0
 
