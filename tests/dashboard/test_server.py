@@ -54,6 +54,12 @@ def test_csv_follows_the_chosen_runs_and_generations(client):
     assert [(row["run"], int(row["id"])) for row in rows] == [("2", at) for at in range(5, 15)]
 
 
+def test_csv_spells_ids_and_counts_as_whole_numbers(client):
+    first, *_, last = csv.DictReader(client.get("/candidates.csv").text.splitlines())
+    assert (first["parent"], first["generation"]) == ("", "0")
+    assert all(last[name].isdigit() for name in ("parent", "macs", "parameters", "layers"))
+
+
 def test_csv_keeps_to_the_rows_that_are_posted(client):
     url, posted = "/candidates.csv?experiment=power", ["power:2:7", "x", "power:0:1", "power:2:7"]
     rows = csv.DictReader(client.post(url, json=posted).text.splitlines())
