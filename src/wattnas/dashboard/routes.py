@@ -42,7 +42,7 @@ def routes(library: Library) -> Blueprint:
             if not isinstance(addresses := request.get_json(), list):
                 abort(400, "Post a JSON list of the rows' addresses.")
             rows = rows_at(rows, map(str, addresses))
-        write_csv(rows.convert_dtypes(convert_string=False), text)  # A parent is 3, not 3.0.
+        write_csv(rows.convert_dtypes(), text)  # A parent is 3, not 3.0.
         content = io.BytesIO(text.getvalue().encode())
         return send_file(content, "text/csv", as_attachment=True, download_name="candidates.csv")
 
