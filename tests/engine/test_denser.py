@@ -16,6 +16,7 @@ from wattnas.engine.module_archive import ModuleArchive
 from wattnas.engine.settings import Settings
 from wattnas.errors import UserError
 from wattnas.runs.generations import generations
+from wattnas.training.bench import Failure
 
 SMALL = """
 <features> ::= layer:conv [num-filters,int,1,4,24] filter-shape:3 <act>
@@ -96,6 +97,22 @@ def test_a_stopped_evolution_goes_on_to_the_same_history(tmp_path, baseline, bas
         ]
 
     assert history(resumed) == history(baseline_run)
+
+
+def test_further_training_never_costs_the_champion(tmp_path, baseline, baseline_run, monkeypatch):
+    for each in baseline_run.record.candidates:
+        scores = [stage.fitness for stage in each.stages]
+        assert scores == sorted(scores)
+
+    def run(lab, job, effort, real=Lab.run):
+        continued = job.weights and job.then == "validate"
+        return Failure("crashed") if continued else real(lab, job, effort)
+
+    monkeypatch.setattr(Lab, "run", run)
+    settings = baseline | {"mutations": {"train_longer": 1}}
+    troubled = wattnas.search("digits", out=tmp_path, evaluations=8, **settings)
+    assert max(len(pick.stages) for pick in troubled) > 1
+    assert {pick.status for pick in troubled} == {"ok"}
 
 
 def test_the_fittest_is_a_finalist(baseline_run, power_run):

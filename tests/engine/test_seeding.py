@@ -49,6 +49,7 @@ def test_a_seed_over_the_limit_gives_a_model_within_it_and_resumes_without_its_s
     assert first_accuracy(run[0]) == digits_run.best().valid_accuracy
     assert run.best().macs <= limit
     assert run.best().early_test_accuracy > 0.5
+    assert "early_valid_accuracy" not in run[0].record.summary()
 
 
 def test_a_phenotype_brings_its_weights_and_its_children_inherit_them(search, tmp_path):
@@ -98,6 +99,9 @@ def test_someone_elses_onnx_file_comes_with_its_weights_and_its_scaling(
     done = cli("search", "digits", *options.split(), *quick_options, cwd=tmp_path)
     assert "pixels from -1 to 1" in done.stdout
     assert first_accuracy(wattnas.open(tmp_path / "run")[0]) == pytest.approx(accuracy)
+    (tmp_path / "theirs.onnx").unlink()
+    cli("search", "digits", *options.split(), *quick_options, "--evaluations=6", cwd=tmp_path)
+    assert len(wattnas.open(tmp_path / "run").candidates) == 6
 
 
 def test_a_grammar_that_cannot_spell_the_seed_says_where(search, tmp_path):

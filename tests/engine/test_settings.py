@@ -1,5 +1,6 @@
 import pytest
 
+from wattnas.data.load import load_images
 from wattnas.engine.settings import Settings, read_assignment, read_config
 from wattnas.errors import UserError
 
@@ -51,3 +52,11 @@ def test_options_override_a_commented_config_key_by_key(tmp_path):
     assert (settings.budget, settings.evaluations, settings.cost) == (None, 7, "macs")
     assert (settings.power.core_watts, settings.power.gpu_watts) == (3, 9)
     assert settings.grammar == tmp_path / "my.grammar"
+
+
+def test_a_size_can_be_a_height_and_a_width():
+    assert Settings.merged({"size": "12"}).size == 12
+    size = Settings.merged({"size": "12X 6"}).size
+    assert load_images("digits", size=size).train.images.shape[1:] == (12, 6, 1)
+    with pytest.raises(UserError, match="as in 48x64"):
+        Settings.merged({"size": "big"})

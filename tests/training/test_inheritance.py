@@ -50,6 +50,16 @@ def test_a_child_that_loses_nothing_computes_what_its_parent_did(child):
     torch.testing.assert_close(outputs, donor[0].outputs(IMAGES), atol=1e-4, rtol=1e-4)
 
 
+def test_a_skip_keeps_its_weights_when_the_path_beside_it_widens():
+    text = (
+        "layer:conv num-filters:4 filter-shape:3 layer:conv num-filters:{} filter-shape:1 "
+        "layer:conv num-filters:3 filter-shape:5 input:1,0 layer:fc"
+    )
+    donor = built(text.format(5))
+    outputs = heir_of(donor, text.format(9))(IMAGES)
+    torch.testing.assert_close(outputs, donor[0](IMAGES), atol=1e-4, rtol=1e-4)
+
+
 def test_a_narrower_child_keeps_the_channels_that_matter():
     donor = built(CHAIN.format(8, "", 16))
     for name, weights in donor[0].state_dict().items():
@@ -64,5 +74,8 @@ def test_any_network_can_inherit_from_any_other(seed):
     space, rng = GrammarSpace(GRAMMAR, STRUCTURE, SHAPE, 5), Random(seed)
     parent = space.sample(rng)
     donor = built(parent.architecture)
+    torch.testing.assert_close(
+        heir_of(donor, parent.architecture).state_dict(), donor[0].state_dict()
+    )
     for child in (space.mutate(parent, rng), space.mutate(parent, rng), space.sample(rng)):
         assert heir_of(donor, child.architecture)(IMAGES).isfinite().all()

@@ -73,6 +73,8 @@ def describe(run: "Run") -> str:
             f"The fittest is {fittest.id}, of generation {row.get('generation', 0)}, "
             f"with {row['fitness']:.4f}."
         )
+        if fittest not in run.front:
+            lines += ["", candidates_table([fittest]), ""]
     best = run.front[-1]
     if isinstance(reading := best.latest_energy, EnergyReading):
         lines.append(conditions(reading))

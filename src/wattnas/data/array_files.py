@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.data.arrays import read_arrays
-from wattnas.data.collection import SPLIT_NAMES, Collection, check_memory
+from wattnas.data.collection import SPLIT_NAMES, Collection, Size, check_memory
 from wattnas.errors import UserError
 
 _NPZ_ROLES = {"x": "images", "images": "images", "y": "labels", "labels": "labels"}
@@ -24,7 +24,7 @@ _CHUNK_BYTES = 2**20
 _CIFAR_SHAPE = (3, 32, 32)
 
 
-def read_npz(path: Path, size: int | None) -> Collection:
+def read_npz(path: Path, size: Size | None) -> Collection:
     """Read `x` and `y`, or `x_train`, `y_train`, `x_test` and so on."""
     try:
         with ZipFile(path) as archive:
@@ -54,7 +54,7 @@ def find_idx_files(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if _IDX_NAME.fullmatch(p.name) and p.is_file())
 
 
-def read_idx_files(paths: list[Path], size: int | None) -> Collection:
+def read_idx_files(paths: list[Path], size: Size | None) -> Collection:
     """Read files named like MNIST's. A file may be there both gzipped and unpacked."""
     found: dict[str, dict[str, Path]] = {}
     for path in paths:
@@ -73,7 +73,7 @@ def read_idx_files(paths: list[Path], size: int | None) -> Collection:
     return read_arrays(splits, size, owned=True)
 
 
-def read_cifar(path: Path, size: int | None) -> Collection:
+def read_cifar(path: Path, size: Size | None) -> Collection:
     """Read the binary archive of CIFAR-10 or CIFAR-100 (its fine labels), without unpacking it."""
     batches: dict[str, NDArray[np.uint8]] = {}
     class_names: list[str] = []

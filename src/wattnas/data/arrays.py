@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from wattnas.data.collection import Collection, Part, check_images_fit, choose_rule, sample_rows
+from wattnas.data.collection import (
+    Collection,
+    Part,
+    Size,
+    check_images_fit,
+    choose_rule,
+    sample_rows,
+)
 from wattnas.data.images import Label
 from wattnas.data.resize import Pixels, ResizeRule, UnreadableImageError, is_grey
 from wattnas.errors import UserError
@@ -20,7 +27,7 @@ _DIMMEST_WHITE = 8  # Floats that peak between 1 and this were standardised, not
 
 
 def read_arrays(
-    splits: Mapping[str, tuple[Any, Any]], size: int | None, *, owned: bool = False
+    splits: Mapping[str, tuple[Any, Any]], size: Size | None, *, owned: bool = False
 ) -> Collection:
     """Convert the (images, labels) of each split. Arrays that are `owned` need not be copied."""
     parts: dict[str, Part] = {}
@@ -43,7 +50,7 @@ def read_arrays(
     return Collection(parts, rule)
 
 
-def read_dataset(dataset: Any, size: int | None) -> Collection:
+def read_dataset(dataset: Any, size: Size | None) -> Collection:
     """Read the (image, label) items of a data set. Its `classes`, if any, name the labels."""
     if hasattr(dataset, "batch_size") and hasattr(dataset, "dataset"):
         raise UserError("This is a DataLoader, which gives batches. Pass its .dataset instead.")
@@ -85,7 +92,7 @@ class _Unzipped:
 
 
 def _from_batch(
-    images: NDArray[Any], rule: ResizeRule | None, size: int | None, owned: bool
+    images: NDArray[Any], rule: ResizeRule | None, size: Size | None, owned: bool
 ) -> tuple[Pixels, ResizeRule]:
     images = _channels_last(images)
     count, height, width, channels = images.shape
@@ -104,7 +111,9 @@ def _from_batch(
     return pixels, rule
 
 
-def _from_items(items: Any, rule: ResizeRule | None, size: int | None) -> tuple[Pixels, ResizeRule]:
+def _from_items(
+    items: Any, rule: ResizeRule | None, size: Size | None
+) -> tuple[Pixels, ResizeRule]:
     # The scale is judged over many images: alone, a black one in 0..255 looks like one in 0..1.
     sizes, white, channels = [], 1, 1
     for row in sample_rows(len(items)):

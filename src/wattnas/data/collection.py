@@ -12,6 +12,9 @@ from wattnas.errors import UserError
 
 DEFAULT_SIZE = 64
 MAX_SIZE = 1024
+Size = int | tuple[int, int]
+"""The longer side of the images in pixels, or their height and width."""
+
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "valid"),
@@ -45,8 +48,10 @@ def sample_rows(count: int) -> range:
     return range(0, count, max(1, count // _SAMPLE))
 
 
-def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: int | None) -> ResizeRule:
+def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: Size | None) -> ResizeRule:
     """The median of these (width, height) pairs, scaled so that its longer side is `size`."""
+    if isinstance(size, tuple):
+        return ResizeRule(*size, channels)
     width, height = np.quantile(sizes, 0.5, axis=0, method="higher").tolist()
     longer = max(width, height)
     scale = (size or min(longer, DEFAULT_SIZE)) / longer

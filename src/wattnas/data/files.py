@@ -16,7 +16,14 @@ import PIL
 from PIL import ExifTags
 
 from wattnas.data.cache import cache_folder, write_atomically
-from wattnas.data.collection import Collection, Part, check_images_fit, choose_rule, sample_rows
+from wattnas.data.collection import (
+    Collection,
+    Part,
+    Size,
+    check_images_fit,
+    choose_rule,
+    sample_rows,
+)
 from wattnas.data.images import SPLITS, Label
 from wattnas.data.resize import (
     Decoded,
@@ -43,7 +50,7 @@ class LabelledFile:
 
 
 def read_files(
-    files: Sequence[LabelledFile], source: Path, size: int | None, notes: Sequence[str] = ()
+    files: Sequence[LabelledFile], source: Path, size: Size | None, notes: Sequence[str] = ()
 ) -> Collection:
     """Decode the files that `source`, a folder or a table, lists."""
     files = sorted(files, key=lambda file: SPLITS.index(file.split))
@@ -67,7 +74,7 @@ def read_files(
     )
 
 
-def _decode_once(paths: Sequence[Path], source: Path, size: int | None) -> Decoded:
+def _decode_once(paths: Sequence[Path], source: Path, size: Size | None) -> Decoded:
     # One entry for each source and size, so a folder that is often edited does not fill the disk.
     name = hashlib.sha256(os.fsencode(f"{source.resolve()} {size}")).hexdigest()[:24]
     entry = cache_folder() / "decoded" / f"{name}.npz"
@@ -106,7 +113,7 @@ def _state(paths: Sequence[Path]) -> str:
     return digest.hexdigest()
 
 
-def _rule_for(paths: Sequence[Path], size: int | None) -> ResizeRule:
+def _rule_for(paths: Sequence[Path], size: Size | None) -> ResizeRule:
     with warnings.catch_warnings(action="ignore"):
         sample = [paths[row] for row in sample_rows(len(paths))]
         sizes = list(_upright_sizes(sample)) or list(_upright_sizes(paths)) or [(1, 1)]

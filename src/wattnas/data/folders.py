@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from wattnas.data.collection import SPLIT_NAMES, Collection
+from wattnas.data.collection import SPLIT_NAMES, Collection, Size
 from wattnas.data.files import LabelledFile, read_files
 from wattnas.data.images import abridged
 from wattnas.data.resize import find_images
 from wattnas.errors import UserError
 
 
-def read_class_folders(root: Path, size: int | None) -> Collection:
+def read_class_folders(root: Path, size: Size | None) -> Collection:
     depth = len(root.parts)
     found = {path: path.parts[depth:] for path in find_images(root)}
     # A folder of pictures of trains is a class; it is a split only with class folders inside.

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from wattnas.data.collection import SPLIT_NAMES, Collection
+from wattnas.data.collection import SPLIT_NAMES, Collection, Size
 from wattnas.data.files import LabelledFile, read_files
 from wattnas.data.images import abridged
 from wattnas.errors import UserError, suggest
@@ -19,7 +19,7 @@ _LABEL_COLUMNS = ("label", "class", "category", "target")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # Not 007, which would come back as 7.
 
 
-def read_label_table(table: Path, size: int | None) -> Collection:
+def read_label_table(table: Path, size: Size | None) -> Collection:
     frame = read_table(table, expect=_PATH_COLUMNS + _LABEL_COLUMNS, text=True)
     if frame.empty:
         raise UserError(f"{table} has no rows below its header. Add a row for each image.")

@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from wattnas.data.array_files import find_idx_files, read_idx_files, read_npz
 from wattnas.data.arrays import read_arrays, read_dataset
-from wattnas.data.collection import MAX_SIZE, Collection
+from wattnas.data.collection import MAX_SIZE, Collection, Size
 from wattnas.data.folders import read_class_folders
 from wattnas.data.images import ImageData
 from wattnas.data.label_table import read_label_table
@@ -20,18 +22,18 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 def load_images(
     source: Any,
     *,
-    size: int | None = None,
+    size: Size | None = None,
     seed: int = 0,
     valid_fraction: float | None = None,
     test_fraction: float | None = None,
 ) -> ImageData:
     """Load a named set, a folder, a CSV, an .npz, `(images, labels)` or a torch-style Dataset.
 
-    `size` is the longer side in pixels; by default images are reduced to 64 and never enlarged.
+    By default images are reduced to a longer side of 64 pixels, and never enlarged.
     Splits that the source lacks are cut from its training images by `seed`, class by class.
     A string that is a set's name means that set; "./mnist" or a `Path` means the folder.
     """
-    if size is not None and not 1 <= size <= MAX_SIZE:
+    if size is not None and not all(1 <= side <= MAX_SIZE for side in np.ravel(size)):
         raise UserError(f"The image size is {size}. Choose from 1 to {MAX_SIZE} pixels.")
     fractions = {"valid": valid_fraction, "test": test_fraction}
     given = [fraction for fraction in fractions.values() if fraction is not None]
@@ -42,7 +44,7 @@ def load_images(
     return make_splits(_read(source, size), seed, fractions)
 
 
-def _read(source: Any, size: int | None) -> Collection:
+def _read(source: Any, size: Size | None) -> Collection:
     if isinstance(source, str) and source in NAMES:
         return read_named(source, size)
     if isinstance(source, str | os.PathLike):
@@ -55,7 +57,7 @@ def _read(source: Any, size: int | None) -> Collection:
     return read_dataset(source, size)
 
 
-def _read_path(path: Path, size: int | None) -> Collection:
+def _read_path(path: Path, size: Size | None) -> Collection:
     if path.is_dir():
         idx_files = find_idx_files(path)
         return read_idx_files(idx_files, size) if idx_files else read_class_folders(path, size)

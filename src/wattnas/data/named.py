@@ -6,7 +6,7 @@ from pathlib import Path
 from wattnas.data.array_files import read_cifar, read_idx_files
 from wattnas.data.arrays import read_arrays
 from wattnas.data.cache import cache_folder
-from wattnas.data.collection import Collection
+from wattnas.data.collection import Collection, Size
 from wattnas.data.download import fetch
 from wattnas.errors import UserError
 
@@ -65,7 +65,7 @@ _NOT_BUILT_IN = ("cifar100-coarse", "svhn", "tiny-imagenet")
 NAMES = (*BUILT_IN, *_ALIASES, *_NOT_BUILT_IN)
 
 
-def read_named(name: str, size: int | None) -> Collection:
+def read_named(name: str, size: Size | None) -> Collection:
     name = _ALIASES.get(name, name)
     if name in _NOT_BUILT_IN:
         raise UserError(

@@ -102,7 +102,7 @@ class Exploration:
             candidate = replace(candidate, id=len(self._journal.candidates))
         else:
             candidate = replace(candidate, final=self._journal.candidates[candidate.id].final)
-        self._store(candidate, weights)
+        self._store(*self._no_worse_than(before, candidate, weights))
 
         self._failures_in_a_row = self._failures_in_a_row + 1 if candidate.failure else 0
         if candidate.failure:
@@ -112,6 +112,20 @@ class Exploration:
                 f"{MOST_FAILURES_IN_A_ROW} candidates in a row failed, the last so: "
                 f"{candidate.failure}. Check the grammar's sizes and learning rates."
             )
+
+    def _no_worse_than(
+        self, before: Candidate, now: Candidate, weights: bytes | None
+    ) -> Evaluation:
+        """A further stage that fails, or lowers the fitness, is booked but leaves the model be."""
+        fitness = before.stages[-1].fitness if before.stages else None
+        if fitness is None or not (earlier := self._journal.read(stage_weights(before))):
+            return now, weights
+        if not now.failure and (self._judged(now).stages[-1].fitness or 0) >= fitness:
+            return now, weights
+        kept = before.stages[-1]
+        spent = replace(kept, seconds=0.0, losses=()) if now.failure else now.stages[-1]
+        stage = replace(spent, valid_accuracy=kept.valid_accuracy, parts=kept.parts)
+        return replace(before, stages=(*before.stages, stage), final=now.final), earlier
 
     def _store(self, candidate: Candidate, weights: bytes | None) -> None:
         if not candidate.failure:

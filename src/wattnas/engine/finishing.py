@@ -159,7 +159,9 @@ def _measure(lab: Lab) -> None:
     subjects = [
         subject
         for each, final in finalists
-        for subject in subjects_of(each, final.stage, lab.journal.read(files.latest_weights(each)))
+        for subject in subjects_of(
+            lab, each, final.stage, lab.journal.read(files.latest_weights(each))
+        )
     ]
     readings = lab.measure(subjects, _measuring_seconds(lab, (each.id for each, _ in finalists)))
     if isinstance(readings, Failure):
@@ -167,6 +169,6 @@ def _measure(lab: Lab) -> None:
         return
     in_turn = iter(readings)
     for candidate, final in finalists:
-        energy, stage = with_readings(final.stage, in_turn)
+        energy, stage = with_readings(lab, final.stage, in_turn)
         lab.journal.put(replace(candidate, final=replace(final, energy=energy, stage=stage)))
     lab.journal.commit()

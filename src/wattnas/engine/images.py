@@ -54,6 +54,7 @@ def search_images(
         journal = lab.journal
         origin = (seed or journal.candidates[SEED]).design if settings.start_from else None
         space = build_space(journal.header.grammar or "", settings, lab.data, origin)
+        at_the_start = journal.ledger
         for round_ in lab.clock.rounds(settings):
             with lab.clock.charging():
                 evaluator = TrainingEvaluator(lab, space, strategy)
@@ -66,6 +67,8 @@ def search_images(
                     count = 2 if settings.cost == "none" else settings.finalists
                     finishing.choose(lab, exploration.finalists(min(count, settings.finalists)))
                 finishing.finish(lab)
+        if journal.ledger is at_the_start:
+            logger.info("This run is finished. A larger budget, count or `generations` extends it.")
 
 
 def train_network(

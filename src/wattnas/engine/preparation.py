@@ -145,5 +145,7 @@ def _retime(lab: Lab) -> None:
         if candidate.energy and candidate.energy.device != lab.gauge.hardware:
             unmeasured = (replace(each, energy=None) for each in candidate.modules)
             again = measured(lab, replace(candidate, modules=tuple(unmeasured)), weights=None)
-            if not isinstance(again, Failure):
+            if isinstance(again, Failure):
+                lab.journal.put(replace(candidate, failure=again.reason))
+            else:
                 lab.journal.put(with_modules_measured(lab, again, archive={}))

@@ -1,11 +1,11 @@
-"""Numbers as people type them: `10m`, `1h30m`, `5ms`, `2.5M`, `200uJ`."""
+"""Numbers as people type them: `10m`, `1h30m`, `5ms`, `2.5M`, `200uJ`, `48x64`."""
 
 import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 _TERM = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z\u03bc]*)\s*"
 
@@ -33,7 +33,14 @@ def _read(units: Mapping[str, float], example: str, value: object) -> object:
     return sum(float(number) * units.get(unit, 1.0) for number, unit in terms)
 
 
+def _read_size(value: object) -> object:
+    if isinstance(value, str) and not re.fullmatch(r"\s*\d+\s*([xX]\s*\d+\s*)?", value):
+        raise ValueError("write the longer side, as in 64, or height and width, as in 48x64")
+    return value.lower().split("x") if isinstance(value, str) and "x" in value.lower() else value
+
+
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Seconds = Annotated[_Positive, BeforeValidator(partial(_read, _SECONDS, "90s, 10m, 1h30m or 5ms"))]
 Joules = Annotated[_Positive, BeforeValidator(partial(_read, _JOULES, "0.002, 2mJ or 200uJ"))]
 Count = Annotated[_Positive, BeforeValidator(partial(_read, _COUNTS, "250000, 250k or 2.5M"))]
+Size = Annotated[PositiveInt | tuple[PositiveInt, PositiveInt], BeforeValidator(_read_size)]

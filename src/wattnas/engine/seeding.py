@@ -17,10 +17,10 @@ from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.run import Run
 from wattnas.spaces.derivation import derive
-from wattnas.spaces.grammar_space import GrammarSpace
+from wattnas.spaces.grammar_space import GrammarSpace, describe
 from wattnas.spaces.seed_grammar import grammar_around
 from wattnas.spaces.space import Design
-from wattnas.training.adoption import adopt_onnx, fitted_weights
+from wattnas.training.adoption import adopt_onnx, check_weights
 
 logger = logging.getLogger(__name__)
 
@@ -40,11 +40,15 @@ _Model = tuple[Architecture, bytes | None]
 def with_the_seeds_split(settings: Settings, folder: Path) -> Settings:
     """A model of another run has seen that run's training images, so they stay training images."""
     origin = folder if files.has_results(folder) else _run_and_id(settings)[0]
-    if not (settings.start_from and files.is_run(origin)):
+    if not settings.start_from:
         return settings
-    theirs = _split_of(Settings.model_validate(Run.open(origin).header.settings))
+    theirs = _split_of(_settings_of(Run.open(origin)) if files.is_run(origin) else settings)
     open_ = {name: value for name, value in theirs.items() if getattr(settings, name) is None}
     return settings.model_copy(update=open_)
+
+
+def _settings_of(run: Run) -> Settings:
+    return Settings.model_validate(run.header.settings)
 
 
 def _split_of(settings: Settings) -> dict[str, object]:
@@ -54,10 +58,13 @@ def _split_of(settings: Settings) -> dict[str, object]:
 
 def read_seed(settings: Settings, data: ImageData, grammar: str) -> Seed:
     """`grammar` is the text that the settings name."""
-    original, weights = _read_model(settings, data)
-    grammar, design = _in_a_grammar(original, settings, data, grammar)
-    weights = weights and fitted_weights(_parse(design.architecture, data), original, weights)
-    return Seed(design, weights, grammar)
+    architecture, weights = _read_model(settings, data)
+    grammar, design = _in_a_grammar(architecture, settings, data, grammar)
+    if not weights:
+        return Seed(design, None, grammar)
+    check_weights(architecture, weights)
+    # Its genotype may have gained an early output, which only its descendants get to train.
+    return Seed(replace(describe(architecture), genotype=design.genotype), weights, grammar)
 
 
 def _read_model(settings: Settings, data: ImageData) -> _Model:
@@ -102,12 +109,13 @@ def _from_run(run: Run, number: int | None, settings: Settings, data: ImageData)
             f"{run.folder} was trained on other classes or another size of image. "
             "To start from its network alone, give the phenotype that `wattnas show --json` prints."
         )
-    split = _split_of(Settings.model_validate(run.header.settings))
+    theirs = _settings_of(run)
+    same_split = (facts.fingerprint, _split_of(theirs)) == (data.fingerprint, _split_of(settings))
     if not weights:
         logger.warning(
             f"{run.folder} has no weights of candidate {candidate.id}: it trains afresh."
         )
-    elif (facts.fingerprint, split) != (data.fingerprint, _split_of(settings)):
+    elif theirs.start_from or not same_split:
         _warn_of_seen_images(str(run.folder))
     return _parse(design.architecture, data), weights
 

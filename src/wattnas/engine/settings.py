@@ -12,7 +12,7 @@ from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
 from wattnas.engine.denser_config import denser_settings, is_denser_config
 from wattnas.engine.presets import preset
-from wattnas.engine.quantities import Count, Joules, Seconds
+from wattnas.engine.quantities import Count, Joules, Seconds, Size
 from wattnas.errors import UserError, suggest
 from wattnas.runs.records import Cost, Limits
 from wattnas.spaces.genotype import Structure
@@ -70,7 +70,7 @@ class Settings(BaseModel):
     start_weights: Path | None = None
     inherit: bool | None = None
 
-    size: PositiveInt | None = None
+    size: Size | None = None
     valid_fraction: float | None = None
     test_fraction: float | None = None
     split_seed: Seed | None = None

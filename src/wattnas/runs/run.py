@@ -17,7 +17,14 @@ from wattnas.runs.records import Candidate, Limits
 if TYPE_CHECKING:
     import pandas as pd
 
-_TABLE_COLUMNS = ("joules_per_image", "seconds_per_image", "macs", "parameters", "train_seconds")
+_TABLE_COLUMNS = (
+    "joules_per_image",
+    "seconds_per_image",
+    "watts",
+    "macs",
+    "parameters",
+    "train_seconds",
+)
 
 
 @dataclass(frozen=True)
@@ -125,6 +132,7 @@ class Run:
                 "valid_accuracy": candidate.stages[0].valid_accuracy,
                 "joules_per_image": candidate.energy and candidate.energy.joules_per_image,
                 "seconds_per_image": candidate.energy and candidate.energy.seconds_per_image,
+                "watts": candidate.energy and candidate.energy.watts,
                 "macs": candidate.design.macs,
                 "parameters": candidate.design.parameters,
                 "train_seconds": candidate.stages[0].seconds,

@@ -12,11 +12,9 @@ from wattnas.data.images import ImageData
 from wattnas.errors import UserError
 from wattnas.inference.card import ModelCard
 from wattnas.inference.model import OnnxModel
-from wattnas.training.inheritance import inherit
-from wattnas.training.modules import Network
 from wattnas.training.onnx_in import read_onnx
 from wattnas.training.onnx_out import to_onnx
-from wattnas.training.weights import load_network, save_weights
+from wattnas.training.weights import load_network
 
 logger = logging.getLogger(__name__)
 
@@ -64,14 +62,9 @@ def _scalings(data: ImageData) -> dict[str, tuple[ArrayLike, ArrayLike]]:
     return ways | ({"scaled as for ImageNet": _IMAGENET} if sample.shape[-1] == 3 else {})
 
 
-def fitted_weights(architecture: Architecture, original: Architecture, weights: bytes) -> bytes:
-    """The `weights` of `original`, for the same network with or without an early output."""
+def check_weights(architecture: Architecture, weights: bytes) -> None:
     try:
-        donor = load_network(original, weights)
+        load_network(architecture, weights)
     except RuntimeError as error:
         detail = str(error).strip().splitlines()[-1].strip()[:200]
         raise UserError(f"The weights are not those of this phenotype.\n{detail}") from None
-    network = Network(architecture)
-    network.prime()
-    inherit(network, architecture, donor, original)
-    return save_weights(network)

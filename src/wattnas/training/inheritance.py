@@ -1,6 +1,7 @@
 """Starting a network from the weights of a similar one."""
 
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Mapping
 from difflib import SequenceMatcher
 from math import prod
 
@@ -14,6 +15,8 @@ from wattnas.architecture.operations import Node
 from wattnas.training.modules import Convolution, Dense, Network, Norm
 
 _Step = tuple[Node, nn.Module]
+_Names = list[Hashable]
+"""For each channel of a node, which of the donor's channels it carries; None if it is new."""
 
 
 @torch.no_grad()
@@ -26,22 +29,32 @@ def inherit(
     new convolution passes its input on, so a small mutation changes the function little.
     """
     network.mean, network.deviation = donor.mean, donor.deviation
-    steps = _steps(network, architecture)
-    matches = dict(_matches(steps, _steps(donor, donors)))
+    steps, old_steps = _steps(network, architecture), _steps(donor, donors)
+    matches = dict(_matches(steps, old_steps))
     if architecture.early and donors.early:
         steps.append((architecture.early.nodes[-1], network.heads[-1]))
         matches[steps[-1][0]] = donors.early.nodes[-1], donor.heads[-1]
 
-    origins: dict[Node, Tensor] = {}  # for the first channels of a node, which the donor's were
+    colours: _Names = [*range(architecture.nodes[0].channels)]
+    names, old_names = {architecture.nodes[0]: colours}, {donors.nodes[0]: colours}
+    for node, _ in old_steps:
+        own: _Names = [(node, channel) for channel in range(node.channels)]
+        old_names[node] = own if _mixes(node) else _incoming(node, old_names)
+
     for node, module in steps:
-        source = _unflattened(node.inputs[0])
-        incoming = origins.get(source, torch.arange(source.channels))
+        incoming = kept = _incoming(node, names)
         if node in matches:
-            origins[node] = _copy(node, module, *matches[node], incoming)
-        elif not isinstance(module, Dense):
-            origins[node] = incoming[: node.channels]
-            if isinstance(module, Convolution) and module.operation.groups == 1:
-                nn.init.dirac_(module.weight[: source.channels])
+            old_node, old = matches[node]
+            inputs = _pairs(incoming, _incoming(old_node, old_names))
+            outputs = _copy((node, module), (old_node, old), inputs)
+            if _mixes(node):
+                kept = [(old_node, channel) for channel in outputs]
+        elif isinstance(module, Dense):
+            kept = []
+        elif isinstance(module, Convolution) and _mixes(node):
+            nn.init.dirac_(module.weight[: len(incoming)])
+        width = _unflattened(node).channels
+        names[node] = (kept + [None] * width)[:width]
 
 
 def _steps(network: Network, architecture: Architecture) -> list[_Step]:
@@ -65,37 +78,58 @@ def _matches(steps: list[_Step], donors: list[_Step]) -> Iterator[tuple[Node, _S
 
 
 def _kind(node: Node) -> tuple[type, bool]:
+    return type(node.operation), _mixes(node)
+
+
+def _mixes(node: Node) -> bool:
+    """Whether its channels are new ones, each made of all that it reads."""
     operation = node.operation
-    return type(operation), isinstance(operation, op.Convolution) and operation.groups > 1
+    is_plain = isinstance(operation, op.Convolution) and operation.groups == 1
+    return is_plain or isinstance(operation, op.Dense)
 
 
 def _unflattened(node: Node) -> Node:
     return node.inputs[0] if isinstance(node.operation, op.Flatten) else node
 
 
-def _copy(node: Node, new: nn.Module, old_node: Node, old: nn.Module, incoming: Tensor) -> Tensor:
-    """Returns which of the donor's channels the first ones of `node` now are."""
-    weights, old_weights = new.state_dict(), old.state_dict()
-    inputs = _within(incoming, _unflattened(old_node.inputs[0]).channels)
-    if isinstance(new, Norm) or _kind(node)[1]:
-        outputs, inputs = inputs, torch.tensor([0])
-    else:
+def _incoming(node: Node, names: Mapping[Node, _Names]) -> _Names:
+    """The channels that `node` reads. A flat map that is joined repeats them for each pixel."""
+    if not isinstance(node.operation, op.Concatenate):
+        return names[_unflattened(node.inputs[0])]
+    sources = ((names[_unflattened(source)], source.channels) for source in node.inputs)
+    return [name for each, width in sources for name in each * (width // len(each))]
+
+
+def _pairs(ours: _Names, theirs: _Names) -> tuple[list[int], list[int]]:
+    """Where the same channels are in both. If a layer has gone, none is: then they go in order."""
+    places: dict[Hashable, deque[int]] = defaultdict(deque)
+    for at, name in enumerate(theirs):
+        places[name].append(at)
+    shared = {at: places[name].popleft() for at, name in enumerate(ours) if places[name]}
+    shared = shared or {at: at for at in range(min(len(ours), len(theirs)))}
+    return [*shared], [*shared.values()]
+
+
+def _copy(step: _Step, donors: _Step, inputs: tuple[list[int], list[int]]) -> list[int]:
+    """Returns the donor's output channels that were taken."""
+    (node, module), (columns, old_columns) = step, inputs
+    weights, old_weights = module.state_dict(), donors[1].state_dict()
+    if _mixes(node):
         strengths = old_weights["weight"].flatten(1).norm(dim=1)
-        outputs = strengths.topk(min(node.channels, len(strengths))).indices.sort().values
-    for name in weights.keys() & old_weights.keys():
-        if name != "weight":
-            weights[name][: len(outputs)] = old_weights[name][outputs]
+        old_rows = sorted(strengths.topk(min(node.channels, len(strengths))).indices.tolist())
+        rows = [*range(len(old_rows))]
+    else:
+        rows, old_rows, columns, old_columns = columns, old_columns, [0], [0]
+    for name in weights.keys() & old_weights.keys() - {"weight"}:
+        weights[name][rows] = old_weights[name][old_rows]
     if "weight" in weights:
-        kernel, old_kernel = _as_kernel(node, new), _as_kernel(old_node, old)
-        kernel[: len(outputs)] = 0
-        chosen = old_kernel[outputs][:, inputs]
-        kernel[: len(outputs), : len(inputs)] = _resized(chosen, kernel.shape[2:])
-    return outputs
-
-
-def _within(channels: Tensor, width: int) -> Tensor:
-    """After a layer has come or gone, the channels may be another layer's: take the first ones."""
-    return channels if channels.max() < width else torch.arange(min(len(channels), width))
+        kernel = _as_kernel(*step)
+        taken = torch.zeros_like(kernel[rows])
+        taken[:, columns] = _resized(
+            _as_kernel(*donors)[old_rows][:, old_columns], kernel.shape[2:]
+        )
+        kernel[rows] = taken
+    return old_rows
 
 
 def _as_kernel(node: Node, module: nn.Module) -> Tensor:

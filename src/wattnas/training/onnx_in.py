@@ -119,7 +119,7 @@ def _misfit(extents: list[int], image_shape: Shape) -> str:
             return f"takes images of {colours} channel(s), but the data has {channels}."
         return (
             f"takes {rows}x{columns} images, but the data is {height}x{width}. "
-            f"Add --size {rows or columns}."
+            f"Add --size {rows or height}x{columns or width}."
         )
     return (
         f"takes inputs of shape {extents}, but the images are {height}x{width}x{channels}. "

@@ -1,5 +1,6 @@
 """What a strategy is. A new one is one subclass of `Strategy`."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,10 +13,13 @@ from wattnas.errors import UserError, suggest
 from wattnas.runs.records import Candidate
 from wattnas.spaces.space import Design
 
+logger = logging.getLogger(__name__)
+
 STRATEGIES: dict[str, type["Strategy"]] = {}
 
 STARTERS = 12
 _DRAWS_FOR_A_STARTER = 3 * STARTERS
+_FOR_GENERATIONS = ("generations", "max_epochs", "train_time", "mutations")
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,9 @@ def make_strategy(settings: Settings) -> Strategy:
     strategy = STRATEGIES[name]
     if settings.fitness != "accuracy" and strategy.fitness is Strategy.fitness:
         raise UserError(f"The strategy {name} goes by no fitness. Add --strategy denser.")
+    unused = [key for key in _FOR_GENERATIONS if getattr(settings, key)]
+    if unused and not strategy.equal_stages:
+        logger.warning(f"The strategy {name} has no use for {', '.join(unused)}.")
     return strategy(settings)
 
 
