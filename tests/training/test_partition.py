@@ -81,7 +81,17 @@ def test_the_threshold_stops_above_the_first_confident_mistakes():
     early = np.c_[confidence, 1 - confidence]
     truth, full = np.array([0, 0, 1, 0, 0]), np.eye(2, dtype=np.float32)[[0, 0, 1, 1, 0]]
     assert 0.8 < lowest_threshold(early, full, truth, "accuracy", tolerance=0) <= 0.9
-    assert lowest_threshold(early, full, truth, "accuracy", tolerance=0.25) < 0.6
+    assert lowest_threshold(early, full, truth, "accuracy", tolerance=0.6) < 0.6
+
+
+def test_errors_that_cancel_out_count_only_on_enough_images():
+    def threshold(agreements):
+        truth = np.array([0, 1] * 10 + [0] * agreements)
+        full = np.eye(2, dtype=np.float32)[[1] * 20 + [0] * agreements]
+        early = np.tile(np.float32([0.9, 0.1]), (len(truth), 1))
+        return lowest_threshold(early, full, truth, "accuracy", tolerance=0.002)
+
+    assert threshold(10_000) < 0.9 < threshold(100)
 
 
 @pytest.fixture(scope="module")

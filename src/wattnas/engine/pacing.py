@@ -13,7 +13,7 @@ _GROWTH = 3  # from one level's training to the next's
 _FIRST_STAGES_IN_A_FULL_TRAINING = 40
 _FEWEST_CANDIDATES = 16
 _CHALLENGES = 2  # stages in a generation, besides the offspring's first
-_ROOT_SHARE = 0.13  # gives 4 s a stage, and 20 generations, in ten minutes on two cores
+_ROOT_SHARE = 0.13  # gives 4 s a stage in ten minutes on two cores
 # Effort a second: of one core of a recent CPU, and a guess for a card.
 _NOMINAL_SPEED, _NOMINAL_SPEED_OF_A_CARD = 5e10, 1e12
 

@@ -65,7 +65,7 @@ class Settings(BaseModel):
     structure: Structure | None = None
     levels_back: PositiveInt | None = None
     partition: bool | None = None
-    cascade_tolerance: Fraction = 0.001
+    cascade_tolerance: Fraction = 0.002
     start_from: str | Path | None = None
     start_weights: Path | None = None
     inherit: bool | None = None

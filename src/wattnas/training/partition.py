@@ -11,6 +11,7 @@ EARLY_HEAD = "early."
 NEVER = 2.0
 """A threshold that no probability reaches."""
 
+_ONE_SIDED_95 = 1.645
 _THRESHOLDS = 1 - np.geomspace(1e-4, 0.9, 120, dtype=np.float32)
 
 
@@ -49,12 +50,15 @@ def lowest_threshold(
 ) -> float:
     """The one at which, and at all higher ones, the cascade loses at most `tolerance`.
 
-    A lower one that happens to pass after a higher one has failed is luck, and is not taken.
+    The loss is taken at the upper end of its sampling error, or else the threshold would fit the
+    luck of these images. So would a lower one that passes after a higher one has failed.
     """
-    needed = metrics.score(metric, truth, full.argmax(1)) - tolerance
-    passed = NEVER
+    late, passed = full.argmax(1), NEVER
+    needed = metrics.score(metric, truth, late) - tolerance
     for threshold in map(float, _THRESHOLDS):
-        if metrics.score(metric, truth, cascade_answers(early, full, threshold)) < needed:
+        answers = cascade_answers(early, full, threshold)
+        error = np.sqrt(np.sum((answers == truth) != (late == truth))) / len(truth)
+        if metrics.score(metric, truth, answers) - _ONE_SIDED_95 * error < needed:
             break
         passed = threshold
     return passed
