@@ -118,9 +118,10 @@ class Exploration:
     ) -> Evaluation:
         """A further stage that fails, or lowers the fitness, is booked but leaves the model be."""
         fitness = before.stages[-1].fitness if before.stages else None
-        if fitness is None or not (earlier := self._journal.read(stage_weights(before))):
-            return now, weights
-        if not now.failure and (self._judged(now).stages[-1].fitness or 0) >= fitness:
+        is_worse = fitness is not None and (
+            now.failure or (self._judged(now).stages[-1].fitness or 0) < fitness
+        )
+        if not is_worse or not (earlier := self._journal.read(stage_weights(before))):
             return now, weights
         kept = before.stages[-1]
         spent = replace(kept, seconds=0.0, losses=()) if now.failure else now.stages[-1]

@@ -126,9 +126,11 @@ class TrainingEvaluator:
         return None
 
     def _planned(self, candidate: Candidate, job: Job) -> Callable[[], Evaluation]:
-        modules = tuple(ModuleRecord(*each) for each in self._space.modules(candidate.design))
-        archive = ModuleArchive(self._lab.journal.candidates * self._lab.settings.module_archive)
-        candidate = replace(candidate, modules=candidate.modules or modules)
+        if not candidate.modules:
+            modules = (ModuleRecord(*each) for each in self._space.modules(candidate.design))
+            candidate = replace(candidate, modules=tuple(modules))
+        lab = self._lab
+        archive = ModuleArchive(lab.journal.candidates if lab.settings.module_archive else ())
         return partial(self._evaluate, candidate, job, archive)
 
     def _evaluate(self, candidate: Candidate, job: Job, archive: ModuleArchive) -> Evaluation:
