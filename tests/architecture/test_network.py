@@ -102,3 +102,8 @@ def test_a_layer_that_only_fed_a_dropped_one_goes_too():
 def test_a_faulty_phenotype_is_named(text, message):
     with pytest.raises(UserError, match=message):
         Architecture.parse(text, CIFAR, 10)
+
+
+def test_depth_counts_the_layers_that_mix_channels_on_the_longest_path():
+    text = "layer:conv-block layer:separable layer:residual layer:pool-global layer:fc"
+    assert Architecture.parse(text, (16, 16, 3), 3).depth == 1 + 1 + 2 + 1

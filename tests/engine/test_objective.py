@@ -39,6 +39,19 @@ def test_a_longer_training_alone_does_not_win():
     assert better < longer
 
 
+def test_a_deep_network_is_forgiven_a_slow_start_but_less_so_later():
+    def first_of(*accuracies):
+        candidates = [
+            Candidate(0, Design("", macs=1, depth=depth), stages=tuple(map(Stage, each)))
+            for depth, each in zip((3, 6), accuracies, strict=True)
+        ]
+        return ["shallow", "deep"][projected_points(candidates, "macs")[:, 0].argmin()]
+
+    assert first_of([0.55], [0.50]) == "deep"
+    assert first_of([0.55], [0.40]) == "shallow"
+    assert first_of([0.4, 0.5, 0.55], [0.4, 0.5, 0.50]) == "shallow"
+
+
 def test_time_that_one_finalist_cannot_use_goes_to_the_others():
     shares = share_out(200, needs={1: 8, 2: 3, 3: 1}, caps={1: 100, 2: 100, 3: 100})
     assert shares == {1: 100, 2: 75, 3: 25}

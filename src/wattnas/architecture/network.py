@@ -85,6 +85,17 @@ class Architecture:
         )
         return pooled_away + sum(prod(node.shape) for node in self.nodes)
 
+    @cached_property
+    def depth(self) -> int:
+        """The layers that mix channels, on the longest path from the image to the logits."""
+        depths: dict[Node, int] = {}
+        for node in self.nodes:
+            mixes = isinstance(node.operation, op.Dense) or (
+                isinstance(node.operation, op.Convolution) and node.operation.groups == 1
+            )
+            depths[node] = max((depths[source] for source in node.inputs), default=0) + mixes
+        return depths[self.nodes[-1]]
+
     @property
     def effort(self) -> int:
         """The work of training on one image, in multiply-accumulates that take as long.

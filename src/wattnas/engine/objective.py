@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.runs.records import Candidate, Cost, cost_of
+from wattnas.spaces.space import Design
 
 Points = NDArray[np.float64]
 
@@ -15,6 +16,9 @@ _ERROR_FLOOR = 0.002  # keeps a perfect score on a small validation set finite
 _MARGIN = 0.1
 # A network is of use with up to three times the lowest error, and always with 10%.
 _USEFUL_FACTOR, _ALWAYS_USEFUL = math.log(3), math.log(0.1)
+# From the validation errors of 111 finalists; see "Depth" in docs/benchmarks.md.
+_GAIN_OF_DEPTH, _LEFT_AFTER_A_LEVEL = 0.25, 0.7
+_USUAL_DEPTH, _DEEPEST_THAT_GAINS = 4, 6
 
 
 def log_error(accuracy: float) -> float:
@@ -30,6 +34,28 @@ def log_cost(candidate: Candidate, cost: Cost) -> float:
     return math.log(cost_of(cost, candidate.design, candidate.energy) or 1.0)
 
 
+def late_gain(design: Design, level: int) -> float:
+    """How much more log error than usual it will lose between `level` and a full training.
+
+    Deep networks start slowly, so that short trainings alone would favour shallow ones.
+    """
+    depth = min(design.depth or _USUAL_DEPTH, _DEEPEST_THAT_GAINS)
+    return _GAIN_OF_DEPTH * _LEFT_AFTER_A_LEVEL**level * math.log(depth / _USUAL_DEPTH)
+
+
+def fair_errors(candidate: Candidate) -> list[float]:
+    """The log error at each of its levels, less the gain that its depth still holds."""
+    return [
+        log_error(stage.valid_accuracy) - late_gain(candidate.design, level)
+        for level, stage in enumerate(candidate.stages)
+    ]
+
+
+def fair_points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
+    """For candidates that have all reached `level`."""
+    return np.array([(fair_errors(c)[level], log_cost(c, cost)) for c in candidates]).reshape(-1, 2)
+
+
 def points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
     """After the same amount of training, which all `candidates` have had; -1 is each one's last."""
     pairs = [(log_error(c.stages[level].valid_accuracy), log_cost(c, cost)) for c in candidates]
@@ -38,7 +64,7 @@ def points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points
 
 def level_gains(candidates: Sequence[Candidate]) -> list[float]:
     """The median change in log error from each level to the next, among those that went on."""
-    errors = [[log_error(stage.valid_accuracy) for stage in c.stages] for c in candidates]
+    errors = [fair_errors(each) for each in candidates]
     return [
         float(np.median([row[level] - row[level - 1] for row in errors if len(row) > level]))
         for level in range(1, max(map(len, errors), default=0))
@@ -49,10 +75,7 @@ def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
     """As if all had trained as long as any has."""
     gains = level_gains(candidates)
     pairs = [
-        (
-            log_error(c.stages[-1].valid_accuracy) + sum(gains[len(c.stages) - 1 :]),
-            log_cost(c, cost),
-        )
+        (fair_errors(c)[-1] + sum(gains[len(c.stages) - 1 :]), log_cost(c, cost))
         for c in candidates
     ]
     return np.array(pairs).reshape(-1, 2)

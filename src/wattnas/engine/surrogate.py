@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattnas.engine.additive_cost import AdditiveCost
-from wattnas.engine.objective import Points, level_gains, log_cost, log_error
+from wattnas.engine.objective import Points, fair_errors, late_gain, level_gains, log_cost
 from wattnas.predictors import GaussianProcess, Predictor
 from wattnas.runs.records import Candidate, Cost, Limits, cost_of
 from wattnas.spaces.space import Design
@@ -47,10 +47,11 @@ class Surrogate:
         scored = [each for each in candidates if each.stages]
         gains = level_gains(scored)
         self.total_gain, self._top_level = sum(gains), len(gains)
+        # What depth adds is known, so the predictor is spared learning it.
         rows = [
-            (each.design, level, log_error(stage.valid_accuracy) + sum(gains[level:]))
+            (each.design, level, error + sum(gains[level:]) + late_gain(each.design, 0))
             for each in scored
-            for level, stage in enumerate(each.stages)
+            for level, error in enumerate(fair_errors(each))
         ]
         worst = max(error for *_, error in rows)
         rows += [(each.design, 0, worst) for each in candidates if each.failure and not each.stages]
@@ -71,7 +72,8 @@ class Surrogate:
 
     def outlook(self, designs: Sequence[Design]) -> Outlook:
         extras = np.c_[_sizes(designs), np.full(len(designs), self._top_level)]
-        errors = -_quantiles(self._merit, designs, extras)
+        late_gains = np.array([late_gain(design, 0) for design in designs])
+        errors = -_quantiles(self._merit, designs, extras) - late_gains
         if self._costs:
             costs = np.log(self._costs.quantiles(designs))
         else:

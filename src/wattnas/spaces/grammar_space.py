@@ -49,6 +49,7 @@ def describe(architecture: Architecture) -> Design:
         macs=architecture.macs,
         parameters=architecture.parameters,
         effort=architecture.effort,
+        depth=architecture.depth,
         remarks=architecture.notes,
         middle_point=architecture.middle_point,
     )

@@ -20,6 +20,7 @@ class Design:
     macs: int | None = None
     parameters: int | None = None
     effort: int | None = None
+    depth: int | None = None
     remarks: tuple[str, ...] = ()
     middle_point: int | None = None
 

@@ -15,6 +15,7 @@ from wattnas.engine.objective import (
     accuracy_of,
     best_first,
     hypervolume_gains,
+    late_gain,
     reference_for,
 )
 from wattnas.engine.settings import Settings
@@ -193,7 +194,8 @@ def _expected_gains(outlook: "Outlook", known: Points) -> Points:
 
 def _notes(shortlist: _Shortlist, at: int, situation: Situation) -> dict[str, float]:
     """The prediction for the first stage, with an interval of about 90%."""
-    errors = shortlist.outlook.draws[:, at, 0] - shortlist.total_gain
+    still_to_come = shortlist.total_gain - late_gain(shortlist.proposals[at].design, 0)
+    errors = shortlist.outlook.draws[:, at, 0] - still_to_come
     high, median, low = map(accuracy_of, np.quantile(errors, [0.025, 0.5, 0.975]))
     notes = {"predicted_accuracy": median, "predicted_low": low, "predicted_high": high}
     if situation.cost != "none":
