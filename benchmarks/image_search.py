@@ -11,11 +11,8 @@ measures every model again, in turns with the reference network.
 
 import argparse
 import json
-import subprocess
 import sys
-import time
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 import moocore
@@ -23,6 +20,7 @@ import numpy as np
 import plotly.graph_objects as go
 import psutil
 from networks import FIXED, REFERENCE, hidden_layers
+from watching import watched
 
 import wattnas
 from wattnas.architecture.network import Architecture
@@ -53,13 +51,6 @@ def options_for(method, out):
     return ["--grammar", grammar, *(f"--set={k}={json.dumps(v)}" for k, v in settings.items())]
 
 
-def memory_of(process):
-    """Of a process and its workers, with shared pages counted once."""
-    with suppress(psutil.Error):
-        return sum(each.memory_full_info().pss for each in (process, *process.children(True)))
-    return 0
-
-
 def run(arguments):
     arguments.out.mkdir(parents=True, exist_ok=True)
     for seed in arguments.seeds:
@@ -71,15 +62,8 @@ def run(arguments):
                 continue
             command = ["search", arguments.data, "--budget", arguments.budget, "--seed", str(seed)]
             command += ["--out", folder, *options_for(method, arguments.out)]
-            start, peak = time.monotonic(), 0
-            process = psutil.Popen([sys.executable, "-m", "wattnas", *command])
-            while process.poll() is None:
-                peak = max(peak, memory_of(process))
-                with suppress(psutil.TimeoutExpired):
-                    process.wait(2)
-            if not wattnas.open(folder).finished:
-                raise subprocess.SubprocessError(f"{folder} did not finish")
-            figures = {"seconds": time.monotonic() - start, "peak_bytes": peak}
+            seconds, peak = watched([sys.executable, "-m", "wattnas", *command], every=2)
+            figures = {"seconds": seconds, "peak_bytes": peak}
             (folder / "outside.json").write_text(json.dumps(figures))
 
 

@@ -1,0 +1,151 @@
+"""The time and peak memory of every command and its Python call, on a usual and a tenfold input.
+
+    python benchmarks/commands.py [--only images candidates table records] [--jobs rank ...]
+                                  [--inputs FOLDER] [--shrink 10]
+
+Each job is a fresh process, so its figures include the imports. `--inputs` keeps the made-up inputs
+for the next time, and `--shrink` divides their sizes, for a quick look.
+"""
+
+import argparse
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import large_inputs
+from large_inputs import NETWORK
+from watching import watched
+
+IMPORTS = "import wattnas; OUT = __import__('sys').argv[1]\n"
+PREDICTORS = """
+from wattnas.predictors import SavedPredictor, compare, make_predictor, tune
+table, gp = wattnas.open_table('table.parquet'), make_predictor('gp')
+def rows(table): return table.architectures, table.column('valid_accuracy').to_numpy()
+"""
+SIZES = {"images": 60_000, "candidates": 1_000, "table": 400_000, "records": 120_000}
+
+# For each kind of input: {job: (the command, its Python call if it has one)}.
+JOBS = {
+    "images": {
+        "search, 20 s": (
+            "search images.npz --budget 20s --out OUT",
+            "wattnas.search('images.npz', budget='20s', out=OUT)",
+        ),
+        "train, 10 s": (
+            f"train images.npz --architecture '{NETWORK}' --budget 10s --out OUT",
+            f"wattnas.train('images.npz', '{NETWORK}', budget='10s', out=OUT)",
+        ),
+        "export": ("export run OUT.onnx", "wattnas.open('run').best().export(OUT + '.onnx')"),
+        "export --int8": (
+            "export run OUT.onnx --int8",
+            "wattnas.open('run').best().export(OUT + '.onnx', int8=True)",
+        ),
+        "predict, a thirtieth as files": (
+            "predict model.onnx files",
+            "list(wattnas.predict('model.onnx', ['files']))",
+        ),
+        "measure --images": (
+            "measure model.onnx --images files",
+            "wattnas.measure('model.onnx', images='files')",
+        ),
+        "doctor": ("doctor", None),
+    },
+    "candidates": {
+        "search a table, at random": (
+            "search table.parquet --strategy random --evaluations COUNT --out OUT",
+            "wattnas.search('table.parquet', strategy='random', evaluations=COUNT, out=OUT)",
+        ),
+        "show": ("show run", "wattnas.open('run').front"),
+        "show --json": ("show run --json", "wattnas.open('run').frame()"),
+        "report": ("report run --out OUT.html", "wattnas.report('run', out=OUT + '.html')"),
+        "score": (
+            "score digits networks.csv --out OUT.csv",
+            "wattnas.score('digits', 'networks.csv')",
+        ),
+        "predictor fit, every row": ("predictor fit run --out OUT", None),
+        "import, Fast-DENSER": ("import denser OUT", "wattnas.import_results('denser', OUT)"),
+    },
+    "table": {
+        "search, Parquet": (
+            "search table.parquet --out OUT",
+            "wattnas.search('table.parquet', out=OUT)",
+        ),
+        "predictor fit, 172 rows": (
+            "predictor fit table.parquet --train-size 172 --out OUT",
+            PREDICTORS + "SavedPredictor(gp.fit(*rows(table.sample(172, 0)))).save(OUT)",
+        ),
+        "predictor rank, CSV": (
+            "predictor rank accuracy.predictor table.csv --out OUT.csv",
+            PREDICTORS.replace(".parquet", ".csv")
+            + "SavedPredictor.load('accuracy.predictor').predictor.predict(table.architectures)",
+        ),
+        "predictor compare": (
+            "predictor compare table.parquet --model gp --splits 2",
+            PREDICTORS + "x, y = rows(table); "
+            "compare({'gp': gp}, x, y, y, train_size=172, test_size=100_000, splits=2)",
+        ),
+        "predictor tune": (
+            "predictor tune table.parquet --train-size 172 --trials 5",
+            PREDICTORS + "tune(gp, *rows(table.sample(172, 0)), trials=5)",
+        ),
+        "predictor features": ("predictor features table.parquet", None),
+    },
+    "records": {
+        "import, NAS-Bench": (
+            "import cells.tfrecord OUT.parquet",
+            "wattnas.import_results('cells.tfrecord', OUT + '.parquet')",
+        )
+    },
+}
+
+
+def inputs_for(kind, count, home):
+    folder = home / f"{kind}-{count}"
+    if not folder.exists():
+        with TemporaryDirectory(dir=home) as draft:
+            (made := Path(draft, "inputs")).mkdir()
+            getattr(large_inputs, kind)(made, count)
+            made.rename(folder)
+    return folder
+
+
+def cell(words, folder, count):
+    with TemporaryDirectory() as scratch:
+        out = str(Path(scratch, "out"))
+        words = [each.replace("COUNT", str(count)) for each in words]
+        words = [each.replace("OUT", out) if each.startswith("OUT") else each for each in words]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        seconds, peak = watched([sys.executable, *words], every=0.1, cwd=folder, **quiet)
+    return f"{seconds:.1f} s, {peak / 1e9:.2f} GB"
+
+
+def time_all(kind, counts, wanted, home):
+    columns = [f"{face}, {count:,}" for face in ("Command", "Python") for count in counts]
+    print(f"\n| {kind.capitalize()} | {' | '.join(columns)} |\n{'|---' * 5}|", flush=True)
+    folders = {count: inputs_for(kind, count, home) for count in counts}
+    for job, (command, call) in JOBS[kind].items():
+        if wanted and not any(word in job for word in wanted):
+            continue
+        faces = ["-m", "wattnas", *shlex.split(command)], call and ["-c", IMPORTS + call, "OUT"]
+        cells = [cell(face, folders[n], n) if face else "" for face in faces for n in counts]
+        print(f"| {job} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--jobs", nargs="+", help="words from the names of the jobs to time")
+    parser.add_argument("--inputs", type=Path)
+    parser.add_argument("--shrink", type=int, default=1)
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        (home := (arguments.inputs or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
+        for kind in arguments.only:
+            usual = SIZES[kind] // arguments.shrink
+            time_all(kind, (usual, 10 * usual), arguments.jobs, home)
+
+
+if __name__ == "__main__":
+    main()
