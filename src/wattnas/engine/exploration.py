@@ -8,6 +8,7 @@ from random import Random
 
 from wattnas.engine.clock import Clock, evaluations_in
 from wattnas.engine.evaluator import SEED, Evaluation, Evaluator
+from wattnas.engine.history import History
 from wattnas.engine.loop import Work, drive
 from wattnas.engine.objective import best_first, projected_points
 from wattnas.engine.situation import Situation
@@ -33,7 +34,8 @@ class Exploration:
         self._journal, self._clock, self._strategy = journal, clock, strategy
         self._space, self._evaluator = space, evaluator
         self._running: list[Candidate] = []
-        self._failures_in_a_row = self._unswept = 0
+        self._history = History(space, ())
+        self._failures_in_a_row = self._unswept = self._begun = 0
 
     def begin_with(self, evaluate: Callable[[], Evaluation]) -> None:
         """Put the seed model on record, as candidate 0. It may be over the limits."""
@@ -48,6 +50,8 @@ class Exploration:
             self._clock.change(ready_after=self._clock.round.seconds)
         # On other hardware the candidates have been timed again, which may change their fitness.
         self._journal.put(*(self._judged(each) for each in self._journal.candidates if each.stages))
+        self._history = History(self._space, self._journal.candidates)
+        self._begun = evaluations_in(self._journal)
         drive(self._next_work, lambda: self._evaluator.slots, self._clock.tick)
         if not self._journal.snapshot().front and not self._has_results_of_its_own():
             raise self._fruitless()
@@ -56,11 +60,11 @@ class Exploration:
         return self._strategy.finalists(self._situation(), count)
 
     def _situation(self) -> Situation:
-        candidates = self._journal.candidates
-        turn = len(self._running) + sum(len(c.stages) + bool(c.failure) for c in candidates)
+        turn = len(self._running) + self._history.results
         return Situation(
-            candidates=[replace(each, final=None) if each.final else each for each in candidates],
+            candidates=tuple(self._history.candidates),
             running=tuple(self._running),
+            seen=self._history.seen,
             rng=Random(f"{self._strategy.settings.seed}:{turn}"),
             cost=self._journal.header.cost,
             limits=self._journal.header.limits,
@@ -79,18 +83,19 @@ class Exploration:
         if choice is None:
             return None
         self._running.append(choice)
+        self._history.begin(choice)
         evaluate = self._evaluator.plan(choice, seed=situation.rng.getrandbits(32))
         return Work(evaluate, partial(self._record, choice))
 
     def _newcomer(self, proposal: Proposal, situation: Situation) -> Candidate | None:
-        begun = evaluations_in(self._journal) + sum(c.id == _UNNUMBERED for c in self._running)
-        if begun >= (self._clock.round.evaluations or float("inf")):
+        if self._begun >= (self._clock.round.evaluations or float("inf")):
             return None
         if not situation.admits(proposal.design):
             raise UserError(
                 f"The strategy {self._strategy.name} proposed a design that is known or too "
                 "large. Check each one with situation.admits()."
             )
+        self._begun += 1
         parent = proposal.parent.id if proposal.parent else None
         design, generation = proposal.design, proposal.generation
         return Candidate(_UNNUMBERED, design, parent, proposal.notes, generation=generation)
@@ -134,6 +139,7 @@ class Exploration:
             candidate = candidate.restaged(after=after, generation=candidate.generation)
             candidate = self._judged(candidate)
             self._clock.add_training(candidate.stages[-1].seconds or 0.0)
+        self._history.put(candidate)
         if weights:
             self._journal.write({stage_weights(candidate): weights})
             self._journal.commit(candidate)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median
 
 import moocore
 import numpy as np
@@ -39,46 +40,48 @@ def late_gain(design: Design, level: int) -> float:
 
     Deep networks start slowly, so that short trainings alone would favour shallow ones.
     """
-    depth = min(design.depth or _USUAL_DEPTH, _DEEPEST_THAT_GAINS)
+    if not design.depth:
+        return 0.0
+    depth = min(design.depth, _DEEPEST_THAT_GAINS)
     return _GAIN_OF_DEPTH * _LEFT_AFTER_A_LEVEL**level * math.log(depth / _USUAL_DEPTH)
 
 
-def fair_errors(candidate: Candidate) -> list[float]:
-    """The log error at each of its levels, less the gain that its depth still holds."""
-    return [
-        log_error(stage.valid_accuracy) - late_gain(candidate.design, level)
-        for level, stage in enumerate(candidate.stages)
-    ]
-
-
-def fair_points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
-    """For candidates that have all reached `level`."""
-    return np.array([(fair_errors(c)[level], log_cost(c, cost)) for c in candidates]).reshape(-1, 2)
+def fair_error(candidate: Candidate, level: int) -> float:
+    """The log error at `level`, less the gain that its depth still holds."""
+    return log_error(candidate.stages[level].valid_accuracy) - late_gain(candidate.design, level)
 
 
 def points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
-    """After the same amount of training, which all `candidates` have had; -1 is each one's last."""
-    pairs = [(log_error(c.stages[level].valid_accuracy), log_cost(c, cost)) for c in candidates]
-    return np.array(pairs).reshape(-1, 2)
+    """As measured at `level`, which all `candidates` have reached; -1 is each one's last."""
+    errors = [log_error(each.stages[level].valid_accuracy) for each in candidates]
+    return _points(errors, candidates, cost)
 
 
-def level_gains(candidates: Sequence[Candidate]) -> list[float]:
-    """The median change in log error from each level to the next, among those that went on."""
-    errors = [fair_errors(each) for each in candidates]
-    return [
-        float(np.median([row[level] - row[level - 1] for row in errors if len(row) > level]))
-        for level in range(1, max(map(len, errors), default=0))
-    ]
+def fair_points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
+    return _points([fair_error(each, level) for each in candidates], candidates, cost)
+
+
+def gains_to_come(candidates: Sequence[Candidate]) -> list[float]:
+    """For each level: the change in fair error from there to the highest that any has reached.
+
+    It sums the median change from each level to the next, among those that went on.
+    """
+    steps, level = [], 1
+    while candidates := [each for each in candidates if len(each.stages) > level]:
+        steps.append(median(fair_error(c, level) - fair_error(c, level - 1) for c in candidates))
+        level += 1
+    return [sum(steps[start:]) for start in range(level)]
 
 
 def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
     """As if all had trained as long as any has."""
-    gains = level_gains(candidates)
-    pairs = [
-        (fair_errors(c)[-1] + sum(gains[len(c.stages) - 1 :]), log_cost(c, cost))
-        for c in candidates
-    ]
-    return np.array(pairs).reshape(-1, 2)
+    gains = gains_to_come(candidates)
+    errors = [fair_error(c, level := len(c.stages) - 1) + gains[level] for c in candidates]
+    return _points(errors, candidates, cost)
+
+
+def _points(errors: list[float], candidates: Sequence[Candidate], cost: Cost) -> Points:
+    return np.column_stack([errors, [log_cost(each, cost) for each in candidates]])
 
 
 def reference_for(points: Points) -> Points:

@@ -1,6 +1,6 @@
 """All that a strategy may know and ask for when it proposes."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -17,11 +17,14 @@ _STEPS_DOWNHILL = 1500
 class Situation:
     """`rng` follows from the seed and the number of proposals so far.
 
+    `seen` has the identities of `candidates` and of those `running`.
+
     A strategy that draws only on it and on `candidates` resumes to the same history.
     """
 
     candidates: Sequence[Candidate]
     running: Sequence[Candidate]
+    seen: Container[Hashable]
     rng: Random
     cost: Cost
     limits: Limits
@@ -41,7 +44,7 @@ class Situation:
         ] or scored
 
     def is_new(self, design: Design) -> bool:
-        return self.space.identity(design) not in self._seen
+        return self.space.identity(design) not in self.seen
 
     def admits(self, design: Design, *, timed: bool = True) -> bool:
         """Whether `design` is new, within the limits, and small enough for the budget.
@@ -87,7 +90,3 @@ class Situation:
             if usage(design) <= max(usage(smallest), 1):
                 smallest = design
         return smallest
-
-    @cached_property
-    def _seen(self) -> set[Hashable]:
-        return {self.space.identity(each.design) for each in (*self.candidates, *self.running)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattnas.engine.additive_cost import AdditiveCost
-from wattnas.engine.objective import Points, fair_errors, late_gain, level_gains, log_cost
+from wattnas.engine.objective import Points, fair_error, gains_to_come, late_gain, log_cost
 from wattnas.predictors import GaussianProcess, Predictor
 from wattnas.runs.records import Candidate, Cost, Limits, cost_of
 from wattnas.spaces.space import Design
@@ -45,13 +45,13 @@ class Surrogate:
         new_predictor: Callable[[], Predictor],
     ) -> None:
         scored = [each for each in candidates if each.stages]
-        gains = level_gains(scored)
-        self.total_gain, self._top_level = sum(gains), len(gains)
+        gains = gains_to_come(scored)
+        self.total_gain, self._top_level = gains[0], len(gains) - 1
         # What depth adds is known, so the predictor is spared learning it.
         rows = [
-            (each.design, level, error + sum(gains[level:]) + late_gain(each.design, 0))
+            (each.design, level, fair_error(each, level) + gains[level] + late_gain(each.design, 0))
             for each in scored
-            for level, error in enumerate(fair_errors(each))
+            for level in range(len(each.stages))
         ]
         worst = max(error for *_, error in rows)
         rows += [(each.design, 0, worst) for each in candidates if each.failure and not each.stages]
