@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu gpu-tests gpu-speed gpu-search gpu-power
+.PHONY: demo test lint benchmarks gpu gpu-tests gpu-speed gpu-search gpu-power
 
 demo: .venv/installed
 	$(BIN)/wattnas search digits --budget 1m --out runs/demo
@@ -15,6 +15,26 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# All of docs/benchmarks.md that has a script; that page says what DATA holds.
+BENCH := $(BIN)/python benchmarks
+OUT ?= runs/benchmarks
+benchmarks: .venv/installed
+	$(if $(DATA),,$(error Give the folder of reference data: make benchmarks DATA=FOLDER))
+	$(BENCH)/commands.py
+	$(BENCH)/dashboard_speed.py
+	$(BENCH)/training_speed.py --seconds 3
+	$(BENCH)/kills.py
+	OMP_NUM_THREADS=1 $(BENCH)/scaling.py --data $(DATA)
+	OMP_NUM_THREADS=1 $(BENCH)/table_search.py $(DATA)
+	OMP_NUM_THREADS=1 $(BENCH)/predictors.py $(DATA)
+	$(BENCH)/thesis.py experiments $(OUT)/thesis
+	$(BENCH)/thesis.py cascade $(OUT)/cascade --seed 102
+	$(BENCH)/thesis.py seed $(OUT)/seed
+	$(BENCH)/image_search.py run $(OUT)/images
+	tar -xf $(DATA)/cifar10-sample.tar.gz -C $(OUT)
+	$(BENCH)/image_search.py run $(OUT)/images --data $(OUT)/cifar10-sample --budget 5m --methods guided
+	$(BENCH)/image_search.py report $(OUT)/images --plot $(OUT)/front.html
 
 # Everything that needs an NVIDIA card, one check at a time. One that fails does not stop the rest.
 gpu: .venv/installed

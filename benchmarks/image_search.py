@@ -1,6 +1,6 @@
 """Real searches beside their controls, judged from the exported files.
 
-    python benchmarks/image_search.py run OUT [--data DATA] [--budget 10m] [--seeds 101 102 103]
+    python benchmarks/image_search.py run OUT [--data DATA] [--budget 10m] [--seeds 201 202 203]
                                               [--methods guided random fixed]
     python benchmarks/image_search.py report OUT [--plot front.html]
 
@@ -141,7 +141,7 @@ def main():
     parser.add_argument("--data", default="fashion-mnist")
     parser.add_argument("--budget", default="10m")
     # No setting was chosen on these seeds.
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203])
     parser.add_argument("--methods", nargs="+", default=["guided", "random", "fixed"])
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
