@@ -18,7 +18,7 @@ from wattnas.spaces.derivation import derive
 from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.seed_grammar import grammar_around
 from wattnas.training.modules import Network
-from wattnas.training.onnx_in import read_onnx
+from wattnas.training.onnx_in.reader import read_onnx
 from wattnas.training.onnx_out import to_onnx
 from wattnas.training.weights import save_weights
 

@@ -12,7 +12,7 @@ from wattnas.data.images import ImageData
 from wattnas.errors import UserError
 from wattnas.inference.card import ModelCard
 from wattnas.inference.model import OnnxModel
-from wattnas.training.onnx_in import read_onnx
+from wattnas.training.onnx_in.reader import read_onnx
 from wattnas.training.onnx_out import to_onnx
 from wattnas.training.weights import load_network
 

@@ -8,11 +8,11 @@ from math import prod
 import numpy as np
 from onnx import TensorProto
 
-from wattnas.training.onnx_activations import ACTIVATION, mismatch
-from wattnas.training.onnx_sketch import Sketch, affine_weights, norm_weights
-from wattnas.training.onnx_tensor import PADDING, Tensor
-from wattnas.training.onnx_trace import Array, Step
-from wattnas.training.onnx_windows import convolution, global_mean, pad, pool
+from wattnas.training.onnx_in.activations import ACTIVATION, mismatch
+from wattnas.training.onnx_in.sketch import Sketch, affine_weights, norm_weights
+from wattnas.training.onnx_in.tensor import PADDING, Tensor
+from wattnas.training.onnx_in.trace import Array, Step
+from wattnas.training.onnx_in.windows import convolution, global_mean, pad, pool
 
 RESHAPES = ("Identity", "Dropout", "Flatten", "Reshape", "Squeeze", "Unsqueeze")
 """Operators that, at inference, keep all values and their order."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wattnas.architecture.operations import ActivationName
-from wattnas.training.onnx_trace import Step
+from wattnas.training.onnx_in.trace import Step
 
 ACTIVATION = "Activation"
 """The operator of a step that stands for one of ours. Its attribute `act` says which."""

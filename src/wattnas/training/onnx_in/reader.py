@@ -1,4 +1,4 @@
-"""Someone else's ONNX classifier as an architecture with weights. It needs no torch."""
+"""Reading a classifier: how it takes images, its layers, and a check of the copy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,12 +16,12 @@ from wattnas.architecture.operations import Shape
 from wattnas.data.resize import ResizeRule
 from wattnas.errors import UserError
 from wattnas.inference.card import ModelCard
-from wattnas.training.onnx_activations import with_activations
-from wattnas.training.onnx_operators import RESHAPES, dense, translate
+from wattnas.training.onnx_in.activations import with_activations
+from wattnas.training.onnx_in.operators import RESHAPES, dense, translate
+from wattnas.training.onnx_in.sketch import Sketch, affine_weights, assemble
+from wattnas.training.onnx_in.tensor import Tensor
+from wattnas.training.onnx_in.trace import Array, Step, load_model, run, trace
 from wattnas.training.onnx_out import to_onnx
-from wattnas.training.onnx_sketch import Sketch, affine_weights, assemble
-from wattnas.training.onnx_tensor import Tensor
-from wattnas.training.onnx_trace import Array, Step, load_model, run, trace
 
 _NOISE_IMAGES = 4
 _TOLERANCE = 1e-3  # of the range of the log-probabilities

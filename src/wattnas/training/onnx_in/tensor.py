@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from wattnas.training.onnx_sketch import Sketch
-from wattnas.training.onnx_trace import Array, Step
+from wattnas.training.onnx_in.sketch import Sketch
+from wattnas.training.onnx_in.trace import Array, Step
 
 PADDING = -1
 

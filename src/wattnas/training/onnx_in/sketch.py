@@ -10,7 +10,7 @@ from wattnas.architecture import operations as op
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import Shape
 from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
-from wattnas.training.onnx_trace import Array
+from wattnas.training.onnx_in.trace import Array
 
 _LINEAR = ("conv", "depthwise", "fc")
 _SWAPS_WITH_MAX_POOL = ("relu", "relu6", "leaky_relu", "elu", "selu", "sigmoid", "tanh")

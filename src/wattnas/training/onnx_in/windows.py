@@ -8,9 +8,9 @@ from math import prod
 import numpy as np
 
 from wattnas.architecture.operations import MisfitError, Shape, Window, plane
-from wattnas.training.onnx_sketch import Sketch
-from wattnas.training.onnx_tensor import PADDING, Tensor
-from wattnas.training.onnx_trace import Array, Step
+from wattnas.training.onnx_in.sketch import Sketch
+from wattnas.training.onnx_in.tensor import PADDING, Tensor
+from wattnas.training.onnx_in.trace import Array, Step
 
 
 def convolution(step: Step, x: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""From an ONNX file made elsewhere to an architecture with weights. It needs no torch."""
