@@ -1,5 +1,6 @@
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -113,7 +114,24 @@ def test_the_command_ranks_a_table_and_shows_tau_beside_the_baseline(table, tmp_
 def test_a_row_that_cannot_be_built_is_named(table, architecture, message):
     table.write_text(f"{table.read_text()}{architecture},0.5\n")
     with pytest.raises(UserError, match=message):
-        wattnas.score("digits", table)
+        wattnas.score("digits", table, on_progress=lambda *_: pytest.fail("scoring began"))
+
+
+def test_a_network_too_large_for_the_memory_is_refused(table, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10**9))
+    table.write_text(f"{table.read_text()}{'layer:fc num-units:512 ' * 2}layer:fc,0.5\n")
+    with pytest.raises(UserError, match=r"table.csv:9: .* needs about 1.2 GB"):
+        wattnas.score("digits", table, on_progress=lambda *_: pytest.fail("scoring began"))
+
+
+def test_a_network_is_scored_once_whatever_its_recipe_and_early_output(table, digits):
+    text, steps = convolutions(8), []
+    texts = [f"{text} middle_point:0", convolutions(4), text, text, f"{text} learning:adamw"]
+    pd.DataFrame({"architecture": texts}).to_csv(table, index=False)
+    scored = wattnas.score("digits", table, on_progress=lambda *step: steps.append(step))
+    assert steps == [(1, 2), (2, 2)]
+    expected = [Scorer.on(digits)(built(convolutions(n)))["zico"] for n in (8, 4, 8, 8, 8)]
+    assert list(scored.sort_index().zico) == expected
 
 
 def test_an_unknown_score_gets_a_suggestion(table):

@@ -1,17 +1,20 @@
 """Ranking a table of networks without training any."""
 
+from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
 import pandas as pd
+import psutil
 
 from wattnas.api.tables import open_table
 from wattnas.architecture.network import Architecture
+from wattnas.architecture.phenotype import Phenotype
 from wattnas.data.images import ImageData
 from wattnas.data.load import load_images
 from wattnas.errors import UserError, suggest
 from wattnas.spaces.table import ARCHITECTURE, Table
-from wattnas.training.scores import SCORES, Scorer
+from wattnas.training.scores import SCORES, Scorer, bytes_needed
 
 COLUMNS = (*SCORES, "macs", "parameters")
 """What `score` adds. The two counts are the baseline that a score has to beat."""
@@ -24,23 +27,25 @@ def score(
     by: str = "synflow",
     size: int | None = None,
     seed: int = 0,
+    on_progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> pd.DataFrame:
     """`table`, a file of phenotypes or a run, with the `COLUMNS` of each network on `data`.
 
     Rows keep their line numbers as the index, and are sorted with the highest `by` first.
-    `data` and `size` are as in `search`. Raises `UserError`.
+    `data` and `size` are as in `search`. `on_progress` gets how many of how many distinct
+    networks are done. Raises `UserError`, before any is scored.
     """
     if by not in COLUMNS:
         raise UserError(f"There is no score named {by}. {suggest(by, COLUMNS)}")
     opened = open_table(table)
     _require_phenotypes(opened)
     images = load_images(data, size=size, seed=seed)
-    scorer = Scorer.on(images.train, seed)
-    rows = [
-        {**scorer(each), "macs": each.macs, "parameters": each.parameters}
-        for each in _architectures(opened, images)
-    ]
-    scored = opened.frame.assign(**{name: [row[name] for row in rows] for name in COLUMNS})
+    names, networks = _networks(opened, images)
+    scorer, scores = Scorer.on(images.train, seed), {}
+    for name, each in networks.items():
+        scores[name] = {**scorer(each), "macs": each.macs, "parameters": each.parameters}
+        on_progress(len(scores), len(networks))
+    scored = opened.frame.assign(**{key: [scores[name][key] for name in names] for key in COLUMNS})
     return scored.sort_values(by, ascending=False, kind="stable")
 
 
@@ -53,11 +58,20 @@ def _require_phenotypes(table: Table) -> None:
             )
 
 
-def _architectures(table: Table, data: ImageData) -> list[Architecture]:
-    built = []
-    for line, text in table.frame[ARCHITECTURE].items():
+def _networks(table: Table, data: ImageData) -> tuple[list[str], dict[str, Architecture]]:
+    """Each row's name for its network, and the distinct networks by name."""
+    limit_bytes = psutil.virtual_memory().total // 2
+    texts, names, networks = table.frame[ARCHITECTURE], {}, {}
+    for line, text in texts.drop_duplicates().items():
         try:
-            built.append(Architecture.parse(text, data.resize.shape, len(data.classes)))
+            network = Architecture.parse(text, data.resize.shape, len(data.classes))
         except UserError as error:
             raise UserError(f"{table.path}:{line}: {error}") from None
-    return built
+        if (needed := bytes_needed(network)) > limit_bytes:
+            raise UserError(
+                f"{table.path}:{line}: scoring this network needs about {needed / 1e9:,.1f} GB, "
+                "which is over half of the memory. Leave it out, or give a smaller --size."
+            )
+        names[text] = str(Phenotype(network.layers, {}))
+        networks.setdefault(names[text], network)
+    return [names[text] for text in texts], networks

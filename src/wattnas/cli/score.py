@@ -1,6 +1,9 @@
 """`wattnas score`."""
 
 import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,14 +36,28 @@ def score(
     from wattnas.spaces.table import Table, is_accuracy, write_table
 
     load_plugins(plugins or ())
-    scored = Table(wattnas.score(data, source, by=by, size=size, seed=seed), Path(source))
-    write_table(scored.frame, out)
+    with _progress_bar() as on_progress:
+        frame = wattnas.score(data, source, by=by, size=size, seed=seed, on_progress=on_progress)
+    write_table(frame, out)
+    scored = Table(frame, Path(source))
     typer.echo(f"Wrote {len(scored):,} architectures to {out}, highest {by} first")
     if accuracies := [*filter(is_accuracy, scored.frame.select_dtypes("number").columns)]:
         header = [f"{name} ({scored.column(name).count():,} rows)" for name in accuracies]
         lines = [[name, *(_tau(scored, name, each) for each in accuracies)] for name in COLUMNS]
         typer.echo("\n" + display.table(["Kendall's tau", *header], lines))
         typer.echo("\nA score is of use where it beats macs and parameters, which cost nothing.")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("Scoring", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _tau(table: "Table", name: str, accuracy: str) -> str:

@@ -4,7 +4,7 @@ Every score is a finite logarithm, and more is meant to be better.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -30,7 +30,7 @@ def naswot(architecture: Architecture, network: Network, sample: TrainingSet) ->
 
     def count(name: op.ActivationName, _: nn.Module, __: object, output: Tensor) -> None:
         at_rest = ACTIVATIONS[name](torch.zeros_like(output[:1]))
-        signs = torch.where(output > at_rest, 1.0, -1.0).movedim(1, -1).flatten(1)
+        signs = (output > at_rest).float().mul_(2).sub_(1).movedim(1, -1).flatten(1)
         agreements.add_((signs @ signs.T + signs.shape[1]) / 2)
 
     for step, node in zip(network.steps, architecture.nodes[1:], strict=True):
@@ -90,6 +90,16 @@ def zico(architecture: Architecture, network: Network, sample: TrainingSet) -> f
     return sum(steadiness(torch.stack(layer)) for layer in zip(*gradients, strict=True))
 
 
+def bytes_needed(architecture: Architecture) -> int:
+    """About the most memory that scoring takes.
+
+    ZiCo holds the weights, each batch's gradients, and three stacks of those for one layer. NASWOT
+    holds every value for all images, and its signs.
+    """
+    weights = (1 + 4 * _ZICO_BATCHES) * architecture.parameters
+    return 4 * (weights + 2 * _IMAGES * architecture.activations)
+
+
 SCORES: dict[str, Callable[[Architecture, Network, TrainingSet], float]] = {
     "naswot": naswot,
     "synflow": synflow,
@@ -112,13 +122,10 @@ class Scorer:
             images = TrainingSet.on(torch.device("cpu"), training, balancing=0)
             return cls(images.subset(_IMAGES), seed)
 
-    def __call__(
-        self, architecture: Architecture, names: Iterable[str] = SCORES
-    ) -> dict[str, float]:
-        return {
-            name: SCORES[name](architecture, self._untrained(architecture), self.sample)
-            for name in names
-        }
+    def __call__(self, architecture: Architecture) -> dict[str, float]:
+        """Those of the full network: an early output and the recipe make no difference."""
+        full = architecture.full
+        return {name: of(full, self._untrained(full), self.sample) for name, of in SCORES.items()}
 
     def _untrained(self, architecture: Architecture) -> Network:
         with torch.random.fork_rng(devices=[]):
