@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn import metrics as reference
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from wattnas.architecture.network import Architecture
 from wattnas.data.augmentation import Augmentation
@@ -63,11 +64,14 @@ def test_it_learns_on_a_card(digits):
     assert trained(digits, "", images=12_800, device=torch.device("cuda"))[1] > 0.93
 
 
-def test_fast_denser_stops_early_or_after_its_epochs(digits):
-    epochs = lambda exercise: exercise.images // len(digits.train)  # noqa: E731
-    rising = count().__next__
-    assert epochs(trained(digits, "learning:adam lr:0.01 early_stop:2", 10**6, rising)[0]) == 3
-    assert epochs(trained(digits, "learning:adam lr:0.01 epochs:2", 10**6)[0]) == 2
+@pytest.mark.parametrize(("limit", "epochs"), [("early_stop:2", 3 + 2), ("epochs:4", 4)])
+def test_fast_densers_limits_end_a_training_only_once_the_rate_has_fallen(digits, limit, epochs):
+    rates, rising = [], count().__next__
+    with register_optimizer_step_pre_hook(lambda it, *_: rates.append(it.param_groups[0]["lr"])):
+        exercise, _ = trained(digits, f"learning:adam lr:0.01 {limit}", 50_000, rising)
+    assert (exercise.images // len(digits.train), exercise.stopped_early) == (epochs, True)
+    assert max(rates) > 0.008
+    assert rates[-1] < 0.001
 
 
 def test_divergence_is_noticed(digits):

@@ -75,7 +75,7 @@ def train(
     recent: list[torch.Tensor] = []
 
     network.train()
-    done = 0.0
+    done, (first, last) = 0.0, allowance.span
     for step, (images, indices) in enumerate(data.batches(batch_size, augmentation), 1):
         loss_of = partial(cross_entropy, target=data.labels[indices], label_smoothing=smoothing)
         loss = reduce(torch.add, map(loss_of, network.outputs(images, dtype)))
@@ -83,7 +83,11 @@ def train(
         seen = step * batch_size
         before = done
         done = max(seen / allowance.images, (time.perf_counter() - start) / allowance.seconds)
-        pace = _pace((before + min(done, 1)) / 2, allowance.span) * min(step / _WARM_UP_STEPS, 1)
+        progress = max(
+            first + (before + min(done, 1)) / 2 * (last - first),
+            stopping.progress(images_before + seen - batch_size / 2),
+        )
+        pace = _pace(progress) * min(step / _WARM_UP_STEPS, 1)
         optimiser.step(pace, images_before // batch_size + step - 1)
 
         recent.append(loss.detach())
@@ -97,34 +101,43 @@ def train(
         if finished:
             break
     network.eval()
-    if allowance.span[1] == 1 and not stopped_early:
+    if last == 1 or stopped_early:
         stopping.keep_the_best()
     curve = torch.tensor(losses).tensor_split(min(len(losses), 10))
     means = tuple(round(part.mean().item(), 4) for part in curve)
     return Exercise(seen, time.perf_counter() - start, means, stopped_early)
 
 
-def _pace(done: float, span: tuple[float, float]) -> float:
+def _pace(progress: float) -> float:
     """The share of the full learning rate: a short linear rise, then a linear fall to zero."""
-    progress = span[0] + done * (span[1] - span[0])
     return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
 
 
 class _Stopping:
-    """Fast-DENSER's own limits: `epochs` in all, or `early_stop` epochs without a lower loss."""
+    """Fast-DENSER's own limits: `epochs` in all, or `early_stop` epochs without a lower loss.
+
+    A network that stops at a high rate loses two or three points of accuracy, so both limits hurry
+    the rate to zero: within the `epochs`, or within another `early_stop` of them.
+    """
 
     def __init__(
         self, network: Network, recipe: Recipe, epoch: int, validation_loss: Callable[[], float]
     ) -> None:
-        self._recipe = recipe if isinstance(recipe, DenserRecipe) else None
         self._network, self._epoch, self._validation_loss = network, epoch, validation_loss
-        self._lowest, self._idle_epochs = math.inf, 0
+        own = recipe if isinstance(recipe, DenserRecipe) else None
+        self._epochs = (own and own.epochs) or math.inf
+        self._patience = own.early_stop if own else None
+        self._lowest, self._idle_epochs, self._stalled_at = math.inf, 0, math.inf
         self._best_weights = network.state_dict()
 
+    def progress(self, seen: float) -> float:
+        """From 0 to 1 toward the nearer limit, after `seen` images."""
+        epochs = seen / self._epoch
+        closing = (epochs - self._stalled_at) / self._patience if self._patience else 0
+        return min(max(epochs / self._epochs, closing), 1)
+
     def is_due(self, seen: int, batch_size: int) -> bool:
-        if self._recipe is None or seen % self._epoch >= batch_size:
-            return False
-        if self._recipe.early_stop:
+        if self._patience and seen % self._epoch < batch_size:
             self._network.eval()
             loss = self._validation_loss()
             self._network.train()
@@ -132,12 +145,11 @@ class _Stopping:
             if loss < self._lowest:
                 self._lowest, self._idle_epochs = loss, 0
                 self._best_weights = copy.deepcopy(self._network.state_dict())
-            if self._idle_epochs >= self._recipe.early_stop:
-                self._network.load_state_dict(self._best_weights)
-                return True
-        return seen // self._epoch >= (self._recipe.epochs or math.inf)
+            if self._idle_epochs >= self._patience:
+                self._stalled_at = min(self._stalled_at, seen // self._epoch)
+        return self.progress(seen) == 1
 
     def keep_the_best(self) -> None:
-        """When the time is up, go back to an earlier epoch if that had a lower loss."""
+        """At the end, go back to an earlier epoch if that had a lower loss."""
         if self._lowest < math.inf and not self._validation_loss() <= self._lowest:
             self._network.load_state_dict(self._best_weights)
