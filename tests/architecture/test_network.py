@@ -1,8 +1,11 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from wattnas.architecture import operations as op
+from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
 from wattnas.errors import UserError
 
@@ -92,6 +95,8 @@ def test_a_layer_that_only_fed_a_dropped_one_goes_too():
         ("layer:conv filter-shape:3 layer:fc", r"Layer 0 \(conv\) needs num-filters"),
         ("layer:conv num-filters:-1 filter-shape:3 layer:fc", "num-filters:-1"),
         ("layer:conv-block filter-shape:4 layer:fc", "should be odd"),
+        ("layer:conv-block num-filter:8 layer:fc", "no key num-filter. Did you mean num-filters"),
+        ("layer:fc learning:muon batchsize:8", "Did you mean batch_size"),
         ("layer:batch-norm input:3 layer:fc", "input:3"),
         ("layer:batch-norm", "End the network with layer:fc"),
         ("layer:fc learning:adan lr:0.1", "Did you mean adam"),
@@ -102,6 +107,43 @@ def test_a_layer_that_only_fed_a_dropped_one_goes_too():
 def test_a_faulty_phenotype_is_named(text, message):
     with pytest.raises(UserError, match=message):
         Architecture.parse(text, CIFAR, 10)
+
+
+def test_letter_case_dashes_and_ligatures_are_free():
+    typed = (
+        "Layer:Conv-Block Num_\ufb01lters:8\xa0act:GELU\r\n\tlayer:FC learning:AdamW batch-size:7"
+    )
+    plain = "layer:conv-block num-filters:8 act:gelu layer:fc learning:adamw batch_size:7"
+    built = Architecture.parse(typed, CIFAR, 10)
+    assert (str(built), built.notes) == (str(Architecture.parse(plain, CIFAR, 10)), ())
+
+
+WORDS = "1 1 2 3 3 9 0 -1 0.5 1e9 nan pool centred same relu True 0,-1 ,"
+VALUES = st.sampled_from(WORDS.split())
+VALUES |= st.integers(1, 10**400).map(str)
+
+
+@st.composite
+def layers(draw):
+    kind = draw(st.sampled_from(sorted(LAYERS)))
+    fields = LAYERS[kind].model_fields.values()
+    needed = {each.alias: "1" for each in fields if each.is_required()}
+    keys = st.sampled_from([*(each.alias for each in fields), "input"])
+    tokens = {"layer": kind} | needed | draw(st.dictionaries(keys, VALUES, max_size=1))
+    return " ".join(f"{key}:{value}" for key, value in tokens.items())
+
+
+ENDS = st.sampled_from(["", "middle_point:1", "learning:adam lr:1e-9"]) | st.text(max_size=4)
+
+
+@given(st.lists(layers(), max_size=4), ENDS)
+def test_any_phenotype_is_refused_or_reads_back_the_same(hidden, end):
+    try:
+        built = Architecture.parse(" ".join([*hidden, "layer:fc", end]), (5, 7, 3), 4)
+    except UserError:
+        return
+    again = Architecture.parse(str(built), (5, 7, 3), 4)
+    assert (str(again), again.notes, float(again.effort)) == (str(built), (), float(built.effort))
 
 
 def test_depth_counts_the_layers_that_mix_channels_on_the_longest_path():

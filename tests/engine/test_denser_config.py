@@ -1,5 +1,9 @@
+from contextlib import suppress
+
 import json5
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from wattnas.data.augmentation import Augmentation
 from wattnas.engine.denser_config import denser_settings, is_denser_config
@@ -77,6 +81,25 @@ def test_nothing_is_executed(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+NUMBERS = st.sampled_from([0, 1, 2, 3, -1, 0.5, 999, 10**30, "2", None, []])
+ARGUMENTS = st.sampled_from(["width_shift_range=", "horizontal_flip=", "rescale=", "**", ""])
+
+
+@given(
+    NUMBERS, NUMBERS, st.lists(NUMBERS, max_size=2), ARGUMENTS, st.text("01.e-()'\\,\0", max_size=4)
+)
+def test_any_config_is_refused_or_holds_its_initial_counts(fewest, most, counts, key, value):
+    plan = {
+        "network_structure": [["body", fewest, most]],
+        "network_structure_init": {"body": counts},
+    }
+    with suppress(UserError):
+        settings(**datagen(key + value))
+    with suppress(UserError):
+        [module] = settings(NETWORK=plan).structure.modules
+        assert module.initial == tuple(map(int, counts))
+
+
 def test_what_is_ignored_is_named(caplog):
     settings(EVOLUTIONARY={"random_seeds": [1], "numpy_seeds": [2], "author": "me"})
     assert "EVOLUTIONARY.author" in caplog.text
@@ -100,6 +123,7 @@ def test_what_is_ignored_is_named(caplog):
         ({"NETWORK": {"output": "softmax"}}, "NETWORK.network_structure is missing"),
         (network(network_structure=[["body", 1]]), r"network_structure\[0\]\[2\] is missing"),
         (network(network_structure=[["body", 3, 1]]), "smaller number first"),
+        (network(network_structure=[["body", 1, 10**6]]), "most should be .* to 1000"),
         (network(network_structure_init={}), "lacks body"),
         (network(levels_back={"boddy": 2}), "Did you mean body?"),
         ({"network": {"architecture": {"modules": []}}}, "ENERGIZE"),

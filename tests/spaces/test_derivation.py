@@ -12,8 +12,7 @@ from wattnas.architecture.layers import LAYERS, Layer
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.phenotype import Phenotype
 from wattnas.errors import UserError
-from wattnas.spaces import matching
-from wattnas.spaces.derivation import derive
+from wattnas.spaces.derivation import derive, matching
 from wattnas.spaces.genotype import Genotype, ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, GrammarSpace, default_structure
@@ -80,7 +79,7 @@ def phenotypes(grammar, structure):
         genotype = Genotype.draw(structure, grammar, rng)
         for _ in range(4):
             yield genotype.phenotype(grammar)
-            for mutation in rng.sample(list(MUTATIONS.values()), 3):
+            for mutation in rng.sample([each() for each in MUTATIONS.values()], 3):
                 if sites := mutation.sites(genotype):
                     genotype = mutation.apply(genotype, rng.choice(sites), grammar, rng)
 

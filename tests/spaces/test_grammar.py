@@ -6,10 +6,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wattnas.architecture.network import Architecture
+from wattnas.data.load import load_images
+from wattnas.engine.settings import Settings
+from wattnas.engine.space import build_space
 from wattnas.errors import UserError
 from wattnas.spaces.genes import Genes
+from wattnas.spaces.genotype import ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar
-from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR
+from wattnas.spaces.grammar_space import (
+    DEFAULT_GRAMMAR,
+    GrammarSpace,
+    default_structure,
+    genotype_of,
+)
 from wattnas.spaces.parameter import Parameter
 
 
@@ -20,6 +30,23 @@ def test_comments_blank_lines_and_wrapping_change_nothing():
         "\t| [ n, INT, 1, 0, 9 ]  \r\n\r\n<b> ::=\r\n y:2"
     )
     assert Grammar.parse(typed).rules == Grammar.parse(plain).rules
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "<a> ::= Layer:Conv [Num-Filters,Int,1,-1,9,Step = 2] | x:1",
+        "<a>\xa0::=\xa0layer:conv\u202f[num-\ufb01lters,int,1,\u22121,9,step=2,] | x:1//why",
+        "<a> ::=  # one to a line\n  | layer:conv [num-filters,int,\n1,-1,9,step=2]\n  | x:1",
+    ],
+)
+def test_a_grammar_is_read_as_people_type_and_paste_it(typed):
+    plain = "<a> ::= layer:conv [num-filters,int,1,-1,9,step=2] | x:1"
+    assert Grammar.parse(typed).rules == Grammar.parse(plain).rules
+
+
+def test_an_alternative_may_be_empty():
+    assert Grammar.parse("<a> ::= | x:1 |\n<b> ::=").rules == {"a": ((), ("x:1",), ()), "b": ((),)}
 
 
 def test_the_thesis_grammar_loads_as_printed(reference_data):
@@ -41,7 +68,10 @@ def test_the_thesis_grammar_loads_as_printed(reference_data):
         ("<a> ::= x:1\n<b> ::= [n,int,1,0,9", "my.grammar:2: cannot read"),
         ("<a> ::= x: 1", "key:value without spaces"),
         ("<a> ::= x:1\n<b> ::= <b> <a>", "my.grammar:2: <b> never ends"),
-        ("", "cannot read"),
+        ("<a> ::= <b>\n<b> ::= <c>\n<c> ::= <c>", "my.grammar:3: <c> never ends"),
+        ("<a> ::= x:1\n | layer:fire", "(?s)my.grammar:2: layer:fire is not a known.*--plugin"),
+        ("<a> ::= learning:adan", "my.grammar:1: .*Did you mean adam"),
+        ("\n", "is empty"),
     ],
 )
 def test_a_fault_is_named_with_its_line(text, message):
@@ -59,6 +89,53 @@ def test_a_damaged_grammar_expands_or_is_refused(data):
         for rule in grammar.rules:
             tokens = Genes.draw(rule, grammar, Random(at)).spell(grammar, 0).split()
             assert all(":" in token for token in tokens)
+
+
+WORDS = """| | | <features> <classification> <x> <x> layer:conv-block layer:fc layer:add
+    layer:residual layer:pool-global down:pool act:relu input:9 learning:adamw middle_point:1
+    [widen,float,1,0,9] [num-units,int,1,1,1e14,log] [lr,float,2,0,1] [stride,int,1,1,x,step=2]"""
+SYMBOLS = st.sampled_from(WORDS.split())
+
+
+@given(st.lists(st.lists(SYMBOLS, max_size=5).map(" ".join), min_size=3, max_size=3), st.randoms())
+def test_any_grammar_is_refused_or_gives_networks_that_read_back_the_same(bodies, rng):
+    text = (
+        "<features> ::= layer:conv-block {}\n<classification> ::= layer:add {}\n<x> ::= {}\n"
+        "<softmax> ::= layer:fc"
+    )
+    shape, rng = (8, 8, 1), Random(rng.getrandbits(32))
+    try:
+        grammar = Grammar.parse(text.format(*bodies))
+        space = GrammarSpace(grammar, default_structure(grammar, shape), shape, 3)
+        design = space.mutate(space.sample(rng), rng)
+    except UserError:
+        return
+    assert str(Architecture.parse(design.architecture, shape, 3)) == design.architecture
+    assert space.design(genotype_of(design)).architecture == design.architecture
+
+
+def test_a_draw_past_the_limit_on_layers_is_drawn_again():
+    long = " ".join(["layer:add"] * 600)
+    grammar = Grammar.parse(f"<f> ::= layer:add | {long}\n<softmax> ::= layer:fc")
+    structure = Structure((ModulePlan("f", 2, 2, (2,)),), macros=(), reuse=1)
+    space = GrammarSpace(grammar, structure, (2, 2, 1), 2)
+    assert {each.architecture.count("layer:") for each in space.sample_many(8, Random(0))} == {3}
+
+
+def test_what_a_grammar_says_in_vain_is_named_once(caplog):
+    text = """
+        <features> ::= layer:residual
+        <features> ::= layer:conv-block stride:2
+        <classification> ::= layer:pool-global
+        <softmax> ::= layer:fc
+        <Learning> ::= learning:adamw
+    """
+    build_space(text, Settings(grammar="my.grammar"), load_images("digits"))
+    assert caplog.messages == [
+        "my.grammar: <features> is defined twice, and the last holds.",
+        "my.grammar: the search never reaches <Learning>.",
+        "my.grammar: layer:conv-block has no use for stride.",
+    ]
 
 
 def test_explosive_recursion_is_wound_up():

@@ -28,7 +28,7 @@ def read(genotype):
 
 
 def mutate(name, genotype, rng):
-    mutation = MUTATIONS[name]
+    mutation = MUTATIONS[name]()
     sites = mutation.sites(genotype)
     return mutation.apply(genotype, rng.choice(sites), GRAMMAR, rng) if sites else genotype
 

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, ConfigDict, Field, PositiveInt
 from wattnas.architecture import operations as op
 from wattnas.architecture.operations import ActivationName, Node, Shape, Window
 from wattnas.architecture.options import Options
+from wattnas.architecture.registry import register
+from wattnas.errors import UserError, suggest
 
 LAYERS: dict[str, type["Layer"]] = {}
 """Every kind of layer, by the name that follows `layer:`."""
@@ -16,7 +18,7 @@ LAYERS: dict[str, type["Layer"]] = {}
 class Layer(Options):
     """Fields are the layer's keys, with `-` for `_`. Setting `kind` registers the class."""
 
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+    model_config = ConfigDict(alias_generator=lambda name: name.lower().replace("_", "-"))
 
     kind: ClassVar[str]
     joins: ClassVar[Literal["concatenate", "add"]] = "concatenate"
@@ -25,7 +27,7 @@ class Layer(Options):
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
         if "kind" in vars(cls):
-            LAYERS[cls.kind] = cls
+            register(LAYERS, cls.kind, cls)
 
     def fitted(self, source: Shape) -> Self:
         """This layer as it is really built on an input of shape `source`."""
@@ -35,6 +37,19 @@ class Layer(Options):
     def build(self, source: Node) -> Node:
         """Apply the layer's operations to `source`."""
 
+
+def layer_named(kind: str) -> type[Layer]:
+    if kind not in LAYERS:
+        raise UserError(
+            f"layer:{kind} is not a known layer. {suggest(kind, LAYERS)}\n"
+            f'One of your own needs kind = "{kind}" in its class, and --plugin on every command.'
+        )
+    return LAYERS[kind]
+
+
+MAX_SIDE = 4096
+Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
+"""Of a window or a stride, in pixels."""
 
 # Fast-DENSER's layers, with the meaning that they have there.
 
@@ -48,26 +63,35 @@ def _window(side: int, stride: int, padding: Padding, over: Shape) -> Window:
     return Window.same(side, stride, over) if padding == "same" else Window((side, side), stride)
 
 
-class Conv(Layer):
-    kind = "conv"
-    num_filters: PositiveInt
-    filter_shape: PositiveInt
-    stride: PositiveInt = 1
+class _Filter(Layer):
+    filter_shape: Side
+    stride: Side = 1
     padding: Padding = "same"
     act: ActivationName = "linear"
     bias: bool = True
 
-    def build(self, source: Node) -> Node:
+    def _convolve(self, source: Node, width: int, groups: int) -> Node:
         window = _window(self.filter_shape, self.stride, self.padding, source.shape)
-        return source.then(
-            op.Convolution(self.num_filters, window, bias=self.bias, activation=self.act)
-        )
+        return source.then(op.Convolution(width, window, groups, self.bias, activation=self.act))
+
+
+class _Width(Layer):
+    """A base of its own, since keys are spelled from the last base to the first."""
+
+    num_filters: PositiveInt
+
+
+class Conv(_Filter, _Width):
+    kind = "conv"
+
+    def build(self, source: Node) -> Node:
+        return self._convolve(source, self.num_filters, groups=1)
 
 
 class _Pooling(Layer):
     reduce: ClassVar[Literal["max", "mean"]]
-    kernel_size: PositiveInt
-    stride: PositiveInt
+    kernel_size: Side
+    stride: Side
     padding: Padding = "valid"
 
     def build(self, source: Node) -> Node:
@@ -121,20 +145,13 @@ class FullyConnected(Layer):
 # What other people's networks are made of, besides.
 
 
-class Depthwise(Layer):
+class Depthwise(_Filter):
     """A convolution of each channel on its own."""
 
     kind = "depthwise"
-    filter_shape: PositiveInt
-    stride: PositiveInt = 1
-    padding: Padding = "same"
-    act: ActivationName = "linear"
-    bias: bool = True
 
     def build(self, source: Node) -> Node:
-        width = source.channels
-        window = _window(self.filter_shape, self.stride, self.padding, source.shape)
-        return source.then(op.Convolution(width, window, width, self.bias, activation=self.act))
+        return self._convolve(source, source.channels, groups=source.channels)
 
 
 class Activation(Layer):
@@ -155,7 +172,7 @@ class Add(Activation):
 
 # Blocks for frugal networks.
 
-_WIDTH_STEP = 16  # ONNX Runtime pads channels to the vector width, so a width between is no cheaper
+WIDTH_STEP = 16  # ONNX Runtime pads channels to the vector width, so a width between is no cheaper
 _SMALLEST_MAP_TO_HALVE = 4
 
 
@@ -165,7 +182,7 @@ def _odd(side: int) -> int:
     return side
 
 
-OddSide = Annotated[PositiveInt, AfterValidator(_odd)]
+OddSide = Annotated[Side, AfterValidator(_odd)]
 
 
 class _Block(Layer):
@@ -183,8 +200,8 @@ class _Block(Layer):
         return self.but(num_filters=self._width(source), widen=None, down=down)
 
     def _width(self, source: Shape) -> int:
-        steps = round(source[-1] * (self.widen or 1) / _WIDTH_STEP)
-        return self.num_filters or max(steps, 1) * _WIDTH_STEP
+        steps = round(source[-1] * (self.widen or 1) / WIDTH_STEP)
+        return self.num_filters or max(steps, 1) * WIDTH_STEP
 
     def _spatial_window(self) -> Window:
         return Window.centred(self.filter_shape, stride=2 if self.down == "stride" else 1)

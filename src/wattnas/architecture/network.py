@@ -8,12 +8,16 @@ from math import prod
 from typing import Self
 
 from wattnas.architecture import operations as op
-from wattnas.architecture.layers import LAYERS, FullyConnected, Layer
+from wattnas.architecture.layers import FullyConnected, Layer, layer_named
 from wattnas.architecture.operations import MisfitError, Node, Shape, Window
 from wattnas.architecture.options import Options
 from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
 from wattnas.architecture.recipe import Recipe, read_recipe
-from wattnas.errors import UserError, suggest
+from wattnas.errors import UserError
+
+MAX_PARAMETERS = MAX_ACTIVATIONS = 10**9
+_PAST_COUNTING = 10**18  # Widths that multiply layer after layer would soon overflow a float.
+UNUSED_KEY = "has no use for"
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,18 @@ class Architecture:
         early_head = 6 * self.early.nodes[-1].parameters if self.early else 0
         return self.macs + 55 * self.activations + 5 * self.parameters + early_head + 1_000_000
 
+    def check_size(self) -> None:
+        """For a network that a user gives. A search just passes over those that are too large."""
+        for what, count, limit in (
+            ("parameters", self.parameters, MAX_PARAMETERS),
+            ("activations for one image", self.activations, MAX_ACTIVATIONS),
+        ):
+            if count > limit:
+                raise UserError(
+                    f"The network has {count:,} {what}, and the limit is {limit:,}. "
+                    "Make its layers narrower, or pool earlier."
+                )
+
     def wiring(self) -> Iterator[tuple[Node, list[int]]]:
         """Each node after the image, with the positions of its inputs in `nodes`."""
         position = {node: index for index, node in enumerate(self.nodes)}
@@ -135,7 +151,8 @@ def build_layers(
                 source = source.flattened()
             layer = layer.fitted(source.shape)
             # The last softmax belongs to the loss in training, and to the exported file.
-            outputs[position] = (layer.but(act="linear") if is_last else layer).build(source)
+            output = (layer.but(act="linear") if is_last else layer).build(source)
+            outputs[position] = _checked(output, place)
         except MisfitError as reason:
             notes.append(f"{place} is dropped: {reason}.")
         else:
@@ -158,10 +175,16 @@ def _cut(wanted: str | None, hidden: list[int], notes: list[str]) -> int | None:
     return cut
 
 
+def _checked(output: object, place: str) -> Node:
+    if not isinstance(output, Node):
+        raise UserError(f"{place} built {output!r}. Return source.then(...) from its build method.")
+    if prod(output.shape) > _PAST_COUNTING:
+        raise UserError(f"{place} is far too wide for any machine. Make it narrower.")
+    return output
+
+
 def _read(text: LayerText, place: str) -> Layer:
-    if text.kind not in LAYERS:
-        raise UserError(f"layer:{text.kind} is not a known layer. {suggest(text.kind, LAYERS)}")
-    return LAYERS[text.kind].read(text.options, place)
+    return layer_named(text.kind).read(text.options, place)
 
 
 def _read_output(text: LayerText, classes: int, place: str, notes: list[str]) -> Layer:
@@ -170,14 +193,13 @@ def _read_output(text: LayerText, classes: int, place: str, notes: list[str]) ->
         raise UserError(f"{place} is the last one. End the network with layer:fc act:softmax.")
     required = {"act": "softmax", "num-units": str(classes)}
     for key, value in required.items():
-        if text.options.get(key, value) not in (value, "classes"):
+        if text.options.get(key, value).lower() not in (value, "classes"):
             notes.append(f"{place} gives the {classes} probabilities, so it has {key}:{value}.")
     return FullyConnected.read({**text.options, **required}, place)
 
 
 def _ignored(tokens: Mapping[str, str], options: Options, place: str) -> Iterator[str]:
-    known = {field.alias or name for name, field in type(options).model_fields.items()}
-    return (f"{place} has no use for {key}." for key in tokens if key not in known)
+    return (f"{place} {UNUSED_KEY} {key}." for key in options.unknown(tokens))
 
 
 def _add(sources: list[Node]) -> Node:

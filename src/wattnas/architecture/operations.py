@@ -1,12 +1,13 @@
 """The few primitive operations that every layer is made of, with their shapes and costs.
 
 Training and export each translate only these, so a layer that is composed of them trains, exports
-and is counted with no further code.
+and is counted with no further code. They check their own arguments, so that a mistake in a user's
+layer shows on its line and not later, in a worker.
 """
 
 from dataclasses import dataclass
 from math import prod
-from typing import Literal
+from typing import Literal, get_args
 
 Shape = tuple[int, ...]
 """(height, width, channels) for a feature map, (units,) for a vector."""
@@ -30,12 +31,24 @@ ActivationName = Literal[
     "exponential",
     "softmax",
 ]
+_ACTIVATIONS = get_args(ActivationName)
 
 NORM_EPSILON = 1e-3
 
 
 class MisfitError(Exception):
     """A layer cannot be applied to its input; the message says why."""
+
+
+def _check_counts(what: str, *counts: int, least: int = 1) -> None:
+    for count in counts:
+        if not isinstance(count, int) or count < least:
+            raise ValueError(f"{what} should be a whole number of {least} or more, not {count!r}")
+
+
+def _check_choice(word: str, choices: tuple[str, ...]) -> None:
+    if word not in choices:
+        raise ValueError(f"{word!r} is not one of {', '.join(choices)}")
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,12 @@ class Window:
     size: tuple[int, int]
     stride: int = 1
     padding: tuple[int, int, int, int] = (0, 0, 0, 0)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.size, tuple) or (len(self.size), len(self.padding)) != (2, 4):
+            raise ValueError("a window has a size such as (3, 3), and four paddings")
+        _check_counts("a window's side or stride", *self.size, self.stride)
+        _check_counts("padding", *self.padding, least=0)
 
     @classmethod
     def centred(cls, side: int, stride: int = 1) -> "Window":
@@ -110,7 +129,13 @@ class Convolution(Operation):
     norm: bool = False
     activation: ActivationName = "linear"
 
+    def __post_init__(self) -> None:
+        _check_counts("the number of channels or groups", self.channels, self.groups)
+        _check_choice(self.activation, _ACTIVATIONS)
+
     def shape(self, *inputs: Shape) -> Shape:
+        if inputs[0][-1] % self.groups or self.channels % self.groups:
+            raise MisfitError(f"its channels do not divide into {self.groups} groups")
         shape = (*self.window.positions(inputs[0]), self.channels)
         return HALVING_POOL.shape(shape) if self.pool else shape
 
@@ -131,6 +156,9 @@ class Pool(Operation):
     reduce: Literal["max", "mean"]
     window: Window
 
+    def __post_init__(self) -> None:
+        _check_choice(self.reduce, ("max", "mean"))
+
     def shape(self, *inputs: Shape) -> Shape:
         return (*self.window.positions(inputs[0]), inputs[0][-1])
 
@@ -144,6 +172,9 @@ class Dense(Operation):
 
     units: int
     bias: bool = True
+
+    def __post_init__(self) -> None:
+        _check_counts("the number of units", self.units)
 
     def shape(self, *inputs: Shape) -> Shape:
         if len(inputs[0]) != 1:
@@ -168,6 +199,9 @@ class Norm(Operation):
 @dataclass(frozen=True)
 class Activation(Operation):
     name: ActivationName
+
+    def __post_init__(self) -> None:
+        _check_choice(self.name, _ACTIVATIONS)
 
 
 @dataclass(frozen=True)
@@ -199,6 +233,9 @@ class Combine(Operation):
 
     how: Literal["add", "multiply"]
 
+    def __post_init__(self) -> None:
+        _check_choice(self.how, ("add", "multiply"))
+
     def shape(self, *inputs: Shape) -> Shape:
         first, second = inputs
         if second != first and (len(first), second) != (3, (1, 1, first[-1])):
@@ -216,6 +253,8 @@ class Node:
 
     def then(self, operation: Operation, *others: "Node") -> "Node":
         """Apply `operation` to this node and `others`. Raises `MisfitError` if it does not fit."""
+        if type(operation).__module__ != __name__:
+            raise TypeError(f"only the operations of {__name__} can be trained and exported")
         inputs = (self, *others)
         return Node(operation, inputs, operation.shape(*(node.shape for node in inputs)))
 

@@ -1,5 +1,6 @@
 """Fast-DENSER's one-line spelling of a network, as text only: no shapes and no meaning yet."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +13,22 @@ IMAGE = -1
 MAX_LAYERS = 1000
 
 _SETTINGS_START = ("learning", "middle_point")
+
+
+class TooLongError(UserError):
+    """A phenotype, or the expansion that spells it, is past its limit."""
+
+
+def plain(text: str) -> str:
+    """Without what copying from a paper brings along, such as the ligature in `filters`."""
+    return unicodedata.normalize("NFKC", text)
+
+
+def read_token(token: str) -> tuple[str, str]:
+    """The key and the value. Keys, and the names of layers and optimisers, come in lower case."""
+    key, _, value = token.partition(":")
+    key = key.lower()
+    return key, value.lower() if key in ("layer", "learning") else value
 
 
 @dataclass(frozen=True)
@@ -39,8 +56,8 @@ class Phenotype:
         """Read a phenotype. A layer with no `input:` reads the one before it."""
         layers: list[dict[str, str]] = []
         settings: dict[str, str] = {}
-        for token in text.split():
-            key, _, value = token.partition(":")
+        for token in plain(text).split():
+            key, value = read_token(token)
             if not (key and value):
                 raise UserError(f"{token!r} in the architecture is not of the form key:value.")
             if key == "layer" and settings:
@@ -54,7 +71,8 @@ class Phenotype:
             else:
                 raise UserError(f"An architecture starts with layer:TYPE, not with {token!r}.")
         if not 0 < len(layers) <= MAX_LAYERS:
-            raise UserError(f"An architecture has 1 to {MAX_LAYERS} layers, not {len(layers)}.")
+            error = TooLongError if layers else UserError
+            raise error(f"An architecture has 1 to {MAX_LAYERS} layers, not {len(layers)}.")
         return cls(tuple(_layer(*entry) for entry in enumerate(layers)), settings)
 
     def __str__(self) -> str:

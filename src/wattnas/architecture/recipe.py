@@ -65,6 +65,10 @@ _RECIPES: dict[str, type[Recipe]] = {
 def read_recipe(settings: Mapping[str, str]) -> Recipe:
     """The recipe that a phenotype's settings name, or the default one."""
     name = settings.get("learning", "muon")
+    return recipe_named(name).read(settings, f"learning:{name}")
+
+
+def recipe_named(name: str) -> type[Recipe]:
     if name not in _RECIPES:
         raise UserError(f"learning:{name} is not a known optimiser. {suggest(name, _RECIPES)}")
-    return _RECIPES[name].read(settings, f"learning:{name}")
+    return _RECIPES[name]

@@ -18,6 +18,7 @@ from pydantic import (
     field_validator,
 )
 
+from wattnas.architecture.options import TYPO_LIKENESS
 from wattnas.architecture.recipe import Fraction
 from wattnas.data.augmentation import Augmentation
 from wattnas.engine.quantities import Count, Seconds
@@ -38,7 +39,6 @@ _IMAGE_SIDE = 32
 """Fast-DENSER brings every image to this size, so a share of the side is a number of pixels."""
 _PAD_CROP_AND_FLIP = Augmentation(shift=4, mirror=True)
 _SHIFTS = ("width_shift_range", "height_shift_range")
-_TYPO_LIKENESS = 0.8
 
 
 def _read_generator(text: object) -> Augmentation:
@@ -173,6 +173,10 @@ def denser_settings(config: Mapping[str, Any], name: str) -> dict[str, Any]:
         logger.warning("%s: numpy_seeds is ignored, as random_seeds decides everything.", name)
     rates = evolution.mutations.model_dump(exclude_none=True)
     reuse = rates.get("reuse_layer", Structure.reuse)
+    try:
+        structure = parsed.network and asdict(_structure(parsed.network, reuse, name))
+    except ValueError as problem:
+        raise UserError(f"{name}: in NETWORK, {problem}.") from None
     given = {
         "seeds": evolution.random_seeds,
         "generations": evolution.num_generations,
@@ -180,7 +184,7 @@ def denser_settings(config: Mapping[str, Any], name: str) -> dict[str, Any]:
         "max_epochs": evolution.max_epochs,
         "save_path": evolution.save_path,
         "mutations": rates or None,
-        "structure": parsed.network and asdict(_structure(parsed.network, reuse, name)),
+        "structure": structure,
         "train_time": training.default_train_time,
         "augmentation": training.datagen and asdict(training.datagen),
     }
@@ -236,7 +240,7 @@ def _known(values: Mapping[str, Any], keys: Collection[str], place: str) -> dict
             raise UserError(f"{place}{key} is given twice. Remove one.")
         if key:
             known[key] = value
-        elif close := get_close_matches(given.lower(), absent, n=1, cutoff=_TYPO_LIKENESS):
+        elif close := get_close_matches(given.lower(), absent, n=1, cutoff=TYPO_LIKENESS):
             raise UserError(
                 f"{place}{given} is not a known key. Did you mean {spelling[close[0]]}?"
             )

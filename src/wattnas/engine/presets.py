@@ -27,6 +27,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def preset(name: object) -> dict[str, Any]:
-    if (name := str(name).lower()) not in PRESETS:
+    if (name := str(name).strip().lower()) not in PRESETS:
         raise UserError(f"There is no preset named {name}. {suggest(name, PRESETS)}")
     return PRESETS[name]

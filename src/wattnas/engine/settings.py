@@ -1,12 +1,25 @@
 """Every setting of a run, and how a config file and `KEY=VALUE` pairs change them."""
 
+import os
+import re
+import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import json5
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+    PositiveInt,
+    ValidationError,
+)
 
+from wattnas.architecture.phenotype import plain
 from wattnas.architecture.recipe import Fraction
 from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
@@ -19,6 +32,9 @@ from wattnas.spaces.genotype import Structure
 from wattnas.training.metrics import Metric
 
 DEFAULT_BUDGET = 600.0
+MAX_CHARACTERS = 200_000
+"""Of a grammar, a config or a phenotype in a file."""
+MAX_NESTING = 10
 
 FREE_ON_RESUME = frozenset(
     {"budget", "evaluations", "generations", "max_epochs"}
@@ -40,21 +56,40 @@ def _name_of(fitness: FitnessFunction | str) -> str:
     return f"{getattr(fitness, '__name__', type(fitness).__name__)}()"
 
 
+def _keyword(value: object) -> object:
+    """Letter case is free, but for the stored name of a user's function."""
+    is_word = isinstance(value, str) and not value.endswith("()")
+    return plain(str(value)).strip().lower() if is_word else value
+
+
+def _listed(value: object) -> object:
+    """One value stands for a list of one."""
+    values = [value] if isinstance(value, str | int | os.PathLike) else value
+    if not isinstance(values, list | tuple):
+        return values
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in values]
+
+
+_KEYWORD, _LISTED = BeforeValidator(_keyword), BeforeValidator(_listed)
+
+
 class Settings(BaseModel):
     """docs/settings.md describes each one. None leaves the choice to the search."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
     budget: Seconds | None = None
     evaluations: PositiveInt | None = None
     seed: Seed = 0
-    seeds: tuple[Seed, ...] = ()
+    seeds: Annotated[tuple[Seed, ...], _LISTED] = ()
     save_path: Path | None = None
-    preset: str | None = None
-    strategy: str = "guided"
-    cost: Cost | None = None
+    preset: Annotated[str | None, _KEYWORD] = None
+    strategy: Annotated[str, _KEYWORD] = "guided"
+    cost: Annotated[Cost | None, _KEYWORD] = None
     target: str | None = None
-    metric: Metric = "mean-recall"
+    metric: Annotated[Metric, _KEYWORD] = "mean-recall"
 
     max_macs: Count | None = None
     max_parameters: Count | None = None
@@ -64,6 +99,7 @@ class Settings(BaseModel):
     grammar: Path | None = None
     structure: Structure | None = None
     levels_back: PositiveInt | None = None
+    mutation_weights: dict[str, NonNegativeFloat] = {}
     partition: bool | None = None
     cascade_tolerance: Fraction = 0.002
     start_from: str | Path | None = None
@@ -91,20 +127,20 @@ class Settings(BaseModel):
     train_time: Seconds | None = None
     mutations: dict[str, Fraction] = {}
     module_archive: bool = False
-    fitness: Annotated[FitnessFunction | str, PlainSerializer(_name_of)] = "accuracy"
+    fitness: Annotated[FitnessFunction | str, _KEYWORD, PlainSerializer(_name_of)] = "accuracy"
     full_threshold: Fraction = 0.80
     early_threshold: Fraction = 0.85
     power_weight: float | None = Field(default=None, ge=0)
     sensing: bool | None = None
 
-    device: str = "auto"
+    device: Annotated[str, _KEYWORD] = "auto"
     workers: int | None = Field(default=None, ge=1, le=1024)
     patience: Seconds = 30.0
     measuring_batch: PositiveInt | None = None
     power: PowerModel = PowerModel()
-    plugins: tuple[str, ...] = ()
+    plugins: Annotated[tuple[str, ...], _LISTED] = ()
 
-    measure_on: str | None = Field(default=None, coerce_numbers_to_str=True)
+    measure_on: str | None = None
     worker_wait: Seconds = 600.0
     # A run is shared with others, so it stores nothing on how to reach a cluster.
     scheduler: Any = Field(default=None, exclude=True)
@@ -116,7 +152,7 @@ class Settings(BaseModel):
     def merged(cls, *layers: Mapping[str, Any]) -> Self:
         """Later layers override earlier ones, and all override a preset that one of them names.
 
-        A key may be dotted, as in `power.core_watts`.
+        A key may be dotted, as in `power.core_watts`. None stands for the default.
         """
         values: dict[str, Any] = {}
         flat = [{_normalised(key): v for key, v in _dotted(layer)} for layer in layers]
@@ -129,9 +165,11 @@ class Settings(BaseModel):
             for key, value in given.items():
                 _put(values, key.split("."), value)
         try:
-            return cls.model_validate(values)
+            return cls.model_validate(
+                {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+            )
         except ValidationError as error:
-            raise UserError(_explain(error)) from None
+            raise UserError(_explain(error, values)) from None
 
     @property
     def splitting_seed(self) -> int:
@@ -144,28 +182,39 @@ class Settings(BaseModel):
 
 def read_text(path: Path) -> str:
     """A grammar or config file."""
+    file = path.expanduser() if path.parts[:1] == ("~",) else path
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(f"{path} has over {MAX_CHARACTERS:,} characters. Is it the right file?")
+    return text
 
 
 def read_config(path: Path) -> dict[str, Any]:
     """JSON with comments, ours or Fast-DENSER's. A grammar that it names lies beside it."""
     try:
         config = json5.loads(read_text(path), allow_duplicate_keys=False)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise UserError(f"{path} has too many brackets within brackets.") from None
+    except ValueError as error:
+        line, problem = re.findall(r"(?s)^(?:<string>(:\d+) )?(.*)", str(error))[0]
         raise UserError(
-            f"{path}: {str(error).removeprefix('<string>:')}. Check the JSON."
+            f'{path}{line}: {problem}. It should be JSON, with straight "quotes" and // comments.'
         ) from None
     if not isinstance(config, dict):
         raise UserError(f'{path} should hold settings by name, as in {{"budget": "10m"}}.')
     if is_denser_config(config):
         return denser_settings(config, str(path))
-    if isinstance(config.get("grammar"), str):
-        config["grammar"] = path.parent / config["grammar"]
+    for key, value in config.items():
+        if _normalised(key) == "grammar" and isinstance(value, str):
+            config[key] = Path(value) if value.startswith("~/") else path.parent / value
+        if _normalised(key) == "plugins" and value:
+            raise UserError(f"{path} names plugins, but a config never runs code. Use --plugin.")
     return config
 
 
@@ -192,10 +241,12 @@ def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if isinstance(value, Mapping) and value:
             yield from ((f"{key}.{inner}", leaf) for inner, leaf in _dotted(value))
         else:
-            yield key, value
+            yield key, {} if isinstance(value, Mapping) else value  # a copy, for `_put` to fill
 
 
 def _put(values: dict[str, Any], path: list[str], value: Any) -> None:
+    if len(path) > MAX_NESTING:
+        raise UserError(f"The setting {path[0]} is nested over {MAX_NESTING} deep. Flatten it.")
     for key in path[:-1]:
         if not isinstance(values.get(key), dict):
             values[key] = {}
@@ -203,9 +254,10 @@ def _put(values: dict[str, Any], path: list[str], value: Any) -> None:
     values[path[-1]] = value
 
 
-def _explain(error: ValidationError) -> str:
+def _explain(error: ValidationError, values: Mapping[str, Any]) -> str:
     problem = error.errors()[0]
-    key = ".".join(map(str, problem["loc"]))
+    name = str(problem["loc"][0])
+    key = ".".join(map(str, problem["loc"])) if isinstance(values.get(name), dict) else name
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         known = [name for name, _ in _dotted(Settings(augmentation=Augmentation()).model_dump())]
         known += [name for name, field in Settings.model_fields.items() if field.exclude]
@@ -213,4 +265,6 @@ def _explain(error: ValidationError) -> str:
     if problem["type"] == "missing":
         return f"The setting {key} is missing."
     reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it")
-    return f"The setting {key} is {problem['input']!r}: {reason}."
+    if isinstance(problem["input"], dict):
+        return f"In the setting {key}, {reason}."
+    return f"The setting {key} is {reprlib.repr(problem['input'])}: {reason}."

@@ -1,8 +1,13 @@
 """The search space that a run's settings describe."""
 
+import logging
+import re
+from collections.abc import Iterator
 from dataclasses import replace
+from random import Random
 
-from wattnas.data.images import ImageData
+from wattnas.architecture.network import UNUSED_KEY
+from wattnas.data.images import ImageData, abridged
 from wattnas.engine.settings import Settings
 from wattnas.spaces.genotype import Structure
 from wattnas.spaces.grammar import Grammar
@@ -12,8 +17,12 @@ from wattnas.spaces.grammar_space import (
     GrammarSpace,
     default_structure,
 )
+from wattnas.spaces.mutations import MUTATIONS
 from wattnas.spaces.space import Design
 
+logger = logging.getLogger(__name__)
+
+_TRIAL_DRAWS = 30
 _CUT = "middle_point"
 _ANY_HIDDEN_LAYER = f"<{_CUT}> ::= [{_CUT},int,1,0,x]"
 
@@ -35,7 +44,30 @@ def build_space(
     structure = settings.structure or default_structure(grammar, shape)
     if _CUT not in grammar.rules:
         grammar = Grammar.parse(f"{text}\n{_ANY_HIDDEN_LAYER}", grammar.name)
-    return GrammarSpace(grammar, _adjusted(structure, settings), shape, len(data.classes), origin)
+    structure, classes = _adjusted(structure, settings), len(data.classes)
+    space = GrammarSpace(grammar, structure, shape, classes, origin, settings.mutation_weights)
+    if has_own_grammar(settings):
+        for oversight in dict.fromkeys(_oversights(space)):
+            logger.warning("%s: %s", grammar.name, oversight)
+    return space
+
+
+def with_own_mutations(settings: Settings) -> Settings:
+    """With a user's mutations on record, so that a run cannot resume without them unnoticed."""
+    own = {name: float(each.weight) for name, each in MUTATIONS.items() if not each.is_built_in()}
+    return settings.model_copy(update={"mutation_weights": own | settings.mutation_weights})
+
+
+def _oversights(space: GrammarSpace) -> Iterator[str]:
+    """What a grammar says to no effect. Fast-DENSER's own do too, so these are no errors."""
+    grammar, rng = space.grammar, Random(0)
+    yield from (f"<{rule}> is defined twice, and the last holds." for rule in grammar.redefined)
+    used = grammar.reachable([*space.structure.rules, _CUT])
+    if unused := [f"<{rule}>" for rule in grammar.rules if rule not in used]:
+        yield f"the search never reaches {abridged(unused)}."
+    for design in space.sample_many(_TRIAL_DRAWS, rng):
+        remarks = (remark for remark in design.remarks if UNUSED_KEY in remark)
+        yield from (re.sub(r"^Layer \d+ \((.*?)\)", r"layer:\1", remark) for remark in remarks)
 
 
 def _adjusted(structure: Structure, settings: Settings) -> Structure:

@@ -74,9 +74,9 @@ class Offspring:
 
     def _apply(self, name: str, *within: int) -> None:
         """At one of the mutation's sites that start with `within`, if it has any."""
-        mutation, before = MUTATIONS[name], self.genotype
+        mutation, before = MUTATIONS[name](), self.genotype
         sites: list[Site] = [at for at in mutation.sites(before) if at[: len(within)] == within]
         if sites:
-            self.genotype = mutation.apply(before, self.rng.choice(sites), self.grammar, self.rng)
+            self.genotype = mutation.child(before, self.rng.choice(sites), self.grammar, self.rng)
         if self.genotype != before:
             self.mutations.append(name)

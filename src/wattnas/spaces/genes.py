@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Self
 
+from wattnas.architecture.phenotype import TooLongError
 from wattnas.spaces.grammar import MAX_SYMBOLS, Grammar, Reference, Symbol
 from wattnas.spaces.parameter import Parameter
+
+MAX_EXPANSION = 5 * MAX_SYMBOLS
+"""Winding up can still be long: each symbol that is open then has its own shortest way out."""
 
 _WIDTHS = ("num-filters", "num-units")
 
@@ -105,7 +109,10 @@ def _expand(
             genes = table[rule] = (*genes, _fresh(choice, rule, grammar, rng))
         values = iter(genes[index].values)
         symbols = grammar.rules[rule][genes[index].choice]
-        produced += len(symbols)
+        if (produced := produced + len(symbols)) > MAX_EXPANSION:
+            raise TooLongError(
+                f"<{start}> expands to over {MAX_EXPANSION:,} symbols. Make it recurse less."
+            )
         stack += reversed([(s, next(values) if isinstance(s, Parameter) else ()) for s in symbols])
 
 

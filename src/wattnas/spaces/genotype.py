@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Self
 
-from wattnas.architecture.phenotype import IMAGE
+from pydantic import TypeAdapter
+
+from wattnas.architecture.phenotype import IMAGE, MAX_LAYERS
 from wattnas.errors import UserError
 from wattnas.spaces.genes import Genes
 from wattnas.spaces.grammar import Grammar
@@ -24,8 +26,10 @@ class ModulePlan:
     def __post_init__(self) -> None:
         if not self.initial or not 0 <= self.fewest <= min(self.initial):
             raise ValueError("fewest should be from 0 to the smallest of initial")
-        if self.most < max(self.initial) or self.levels_back < 1:
-            raise ValueError("most should be at least the largest of initial, and levels_back 1")
+        if not max(self.initial) <= self.most <= MAX_LAYERS:
+            raise ValueError(f"most should be from the largest of initial to {MAX_LAYERS}")
+        if self.levels_back < 1:
+            raise ValueError("levels_back should be 1 or more")
 
     def skips_open_to(self, position: int) -> range:
         """The extra sources that the layer at `position` may read; -1 is the module's input."""
@@ -44,6 +48,17 @@ class Structure:
     output: str = "softmax"
     macros: tuple[str, ...] = ("learning",)
     reuse: float = 0.15
+
+    def __post_init__(self) -> None:
+        if sum(max(1, *plan.initial) for plan in self.modules) >= MAX_LAYERS:
+            raise ValueError(f"the modules should start with fewer than {MAX_LAYERS} layers in all")
+        if not 0 <= self.reuse <= 1:
+            raise ValueError("reuse should be from 0 to 1")
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """Those that expansions start from."""
+        return (*(plan.rule for plan in self.modules), self.output, *self.macros)
 
 
 @dataclass(frozen=True)
@@ -72,7 +87,8 @@ class Module:
             for slot in self.slots[position:]
         )
         added = Slot(index, self.plan.draw_skips(position, rng))
-        return replace(self, genes=genes, slots=(*self.slots[:position], added, *later))._tidied()
+        module = replace(self, genes=genes, slots=(*self.slots[:position], added, *later))
+        return module.tidied() if position < len(self.slots) else module
 
     def without_layer(self, position: int) -> Self:
         slots = tuple(
@@ -80,14 +96,14 @@ class Module:
             for index, slot in enumerate(self.slots)
             if index != position
         )
-        return replace(self, slots=slots)._tidied()
+        return replace(self, slots=slots).tidied()
 
-    def _tidied(self) -> Self:
+    def tidied(self) -> Self:
         """Without unused genes, and without skips that have become too long or too short."""
-        used = sorted({slot.genes for slot in self.slots})
+        used = {old: new for new, old in enumerate(sorted({slot.genes for slot in self.slots}))}
         slots = tuple(
             Slot(
-                used.index(slot.genes),
+                used[slot.genes],
                 tuple(skip for skip in slot.skips if skip in self.plan.skips_open_to(position)),
             )
             for position, slot in enumerate(self.slots)
@@ -147,3 +163,7 @@ class Genotype:
         last_hidden = len(layers) - 1
         append(self.output, [last_hidden])
         return " ".join([*layers, *(macro.spell(grammar, last_hidden) for macro in self.macros)])
+
+
+STORED_GENOTYPE = TypeAdapter(Genotype)
+"""To and from the JSON that a run records."""

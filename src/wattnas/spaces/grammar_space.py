@@ -1,26 +1,26 @@
 """The networks that a grammar can produce for one kind of image."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from random import Random
 
-from pydantic import TypeAdapter
-
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import Shape
-from wattnas.architecture.phenotype import Phenotype
+from wattnas.architecture.phenotype import Phenotype, TooLongError
 from wattnas.errors import UserError
-from wattnas.spaces.genotype import Genotype, ModulePlan, Structure
+from wattnas.spaces.genotype import STORED_GENOTYPE, Genotype, ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar
-from wattnas.spaces.mutations import MUTATIONS
+from wattnas.spaces.mutations import MUTATIONS, check_names
 from wattnas.spaces.space import Design
 
 DEFAULT_GRAMMAR = Path(__file__).with_name("frugal.grammar")
 DENSER_GRAMMAR = Path(__file__).with_name("denser.grammar")
 
-_GENOTYPE = TypeAdapter(Genotype)
+_DRAWS_OF_A_TOO_LONG_ONE = 10
 _CHANCE_OF_ANOTHER_MUTATION = 0.4
 _SHARE_FROM_THE_ORIGIN = 0.5
 _NARROWEST = 1 / 6
@@ -43,7 +43,12 @@ def default_structure(grammar: Grammar, image_shape: Shape) -> Structure:
 
 
 def describe(architecture: Architecture) -> Design:
-    """The design of a network that has no genotype."""
+    """The design of a network that a user gives, and that so has no genotype."""
+    architecture.check_size()
+    return _counted(architecture)
+
+
+def _counted(architecture: Architecture) -> Design:
     return Design(
         str(architecture),
         macs=architecture.macs,
@@ -57,30 +62,26 @@ def describe(architecture: Architecture) -> Design:
 
 @dataclass(frozen=True)
 class GrammarSpace:
-    """With an `origin`, some of the designs at random are narrower versions of that one."""
+    """With an `origin`, some of the designs at random are narrower versions of that one.
+
+    `weights` override those of the mutations, by name.
+    """
 
     grammar: Grammar
     structure: Structure
     image_shape: Shape
     classes: int
     origin: Design | None = None
+    weights: Mapping[str, float] = field(default_factory=dict)
 
     size = None
 
     def __post_init__(self) -> None:
-        structure = self.structure
-        for rule in (
-            *(plan.rule for plan in structure.modules),
-            structure.output,
-            *structure.macros,
-        ):
-            self.grammar.require(rule)
+        self.grammar.require(self.structure.rules)
+        check_names(self.weights)
 
     def sample(self, rng: Random) -> Design:
-        if self.origin and rng.random() < _SHARE_FROM_THE_ORIGIN:
-            narrowed = genotype_of(self.origin).narrowed(_NARROWEST ** rng.random(), self.grammar)
-            return self._mutated(narrowed, ["narrow"], rng)
-        return self.design(Genotype.draw(self.structure, self.grammar, rng))
+        return self._short_enough(partial(self._drawn, rng))
 
     def sample_many(self, count: int, rng: Random) -> list[Design]:
         return [self.sample(rng) for _ in range(count)]
@@ -90,7 +91,7 @@ class GrammarSpace:
 
     def mutate(self, parent: Design, rng: Random) -> Design:
         """One mutation, or now and then several."""
-        return self._mutated(genotype_of(parent), [], rng)
+        return self._short_enough(lambda: self._mutated(genotype_of(parent), [], rng))
 
     def modules(self, design: Design) -> list[tuple[str, str]]:
         """The rule and the layers of each module."""
@@ -102,13 +103,31 @@ class GrammarSpace:
             modules.append((module.plan.rule, str(Phenotype(layers, {}))))
         return modules
 
+    def _short_enough(self, draw: Callable[[], Design]) -> Design:
+        """A recursive grammar runs past the limits now and then, which should end no search."""
+        for _ in range(_DRAWS_OF_A_TOO_LONG_ONE):
+            with suppress(TooLongError):
+                return draw()
+        try:
+            return draw()
+        except TooLongError as error:
+            raise UserError(f"{self.grammar.name} spells networks too long: {error}") from None
+
+    def _drawn(self, rng: Random) -> Design:
+        if self.origin and rng.random() < _SHARE_FROM_THE_ORIGIN:
+            narrowed = genotype_of(self.origin).narrowed(_NARROWEST ** rng.random(), self.grammar)
+            return self._mutated(narrowed, ["narrow"], rng)
+        return self.design(Genotype.draw(self.structure, self.grammar, rng))
+
     def _mutated(self, genotype: Genotype, applied: list[str], rng: Random) -> Design:
+        weights = {name: each.weight for name, each in MUTATIONS.items()} | dict(self.weights)
+        mutations = [MUTATIONS[name]() for name, weight in weights.items() if weight]
         while not applied or rng.random() < _CHANCE_OF_ANOTHER_MUTATION:
-            options = [(m, sites) for m in MUTATIONS.values() if (sites := m.sites(genotype))]
+            options = [(m, sites) for m in mutations if (sites := m.sites(genotype))]
             if not options:
                 break
-            [(mutation, sites)] = rng.choices(options, [option.weight for option, _ in options])
-            changed = mutation.apply(genotype, rng.choice(sites), self.grammar, rng)
+            [(mutation, sites)] = rng.choices(options, [weights[m.name] for m, _ in options])
+            changed = mutation.child(genotype, rng.choice(sites), self.grammar, rng)
             if changed == genotype:
                 break
             genotype = changed
@@ -119,9 +138,12 @@ class GrammarSpace:
         phenotype = genotype.phenotype(self.grammar)
         try:
             architecture = Architecture.parse(phenotype, self.image_shape, self.classes)
+        except TooLongError:
+            raise
         except UserError as error:
             raise UserError(f"{self.grammar.name} can spell a faulty network: {error}") from None
-        return replace(describe(architecture), genotype=_GENOTYPE.dump_json(genotype).decode())
+        stored = STORED_GENOTYPE.dump_json(genotype).decode()
+        return replace(_counted(architecture), genotype=stored)
 
 
 def genotype_of(design: Design) -> Genotype:
@@ -131,4 +153,4 @@ def genotype_of(design: Design) -> Genotype:
 
 @lru_cache(maxsize=64)
 def _read_genotype(text: str) -> Genotype:
-    return _GENOTYPE.validate_json(text)
+    return STORED_GENOTYPE.validate_json(text)

@@ -1,18 +1,21 @@
 """The ways in which a genotype changes. A new one is one subclass of `Mutation`."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from random import Random
 from typing import ClassVar, TypeVar
 
-from wattnas.spaces.genotype import Genotype, Module
+from wattnas.architecture.registry import register
+from wattnas.errors import UserError, suggest
+from wattnas.spaces.genotype import STORED_GENOTYPE, Genotype, Module
 from wattnas.spaces.grammar import Grammar
 
 Site = tuple[int, ...]
 """Where in a genotype a mutation acts, in that mutation's own terms."""
 
-MUTATIONS: dict[str, "Mutation"] = {}
+MUTATIONS: dict[str, type["Mutation"]] = {}
 """Every mutation, by name."""
 
 
@@ -23,8 +26,17 @@ class Mutation(ABC):
     weight: ClassVar[float] = 1.0
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            MUTATIONS[cls.name] = cls()
+        if "name" not in vars(cls):
+            return
+        if "-" in cls.name:  # It becomes part of a setting's name, where - stands for _.
+            raise UserError(f"{cls.__name__} is named {cls.name!r}. Write _ for -.")
+        if not isinstance(cls.weight, int | float) or not 0 <= cls.weight < math.inf:
+            raise UserError(f"{cls.__name__} has the weight {cls.weight!r}. Give 0 or more.")
+        register(MUTATIONS, cls.name, cls)
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__ == __name__
 
     @abstractmethod
     def sites(self, genotype: Genotype) -> list[Site]:
@@ -33,6 +45,34 @@ class Mutation(ABC):
     @abstractmethod
     def apply(self, genotype: Genotype, site: Site, grammar: Grammar, rng: Random) -> Genotype:
         """`genotype`, changed at one of its sites."""
+
+    def child(self, genotype: Genotype, site: Site, grammar: Grammar, rng: Random) -> Genotype:
+        """`apply`, with a user's result checked. One that outgrows its structure is no change."""
+        changed = self.apply(genotype, site, grammar, rng)
+        if self.is_built_in():
+            return changed
+        try:
+            # As it would be recorded and read again, which also turns lists into tuples.
+            stored = STORED_GENOTYPE.dump_json(changed, warnings=False)
+            changed = STORED_GENOTYPE.validate_json(stored)
+            changed = replace(changed, modules=tuple(each.tidied() for each in changed.modules))
+            changed.phenotype(grammar)
+        except (ValueError, LookupError, RuntimeError):
+            raise UserError(
+                f"The mutation {self.name} returned something that spells no network. Return a "
+                "changed copy of the module or genotype that it is given."
+            ) from None
+        fits = all(m.plan.fewest <= len(m.slots) <= m.plan.most for m in changed.modules)
+        return changed if fits else genotype
+
+
+def check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in MUTATIONS:
+            raise UserError(
+                f"There is no mutation named {name}. {suggest(name, MUTATIONS)}\n"
+                "One of your own needs --plugin."
+            )
 
 
 class ModuleMutation(Mutation):
@@ -47,8 +87,14 @@ class ModuleMutation(Mutation):
         """`module`, changed at one of those positions."""
 
     def sites(self, genotype: Genotype) -> list[Site]:
-        modules = enumerate(genotype.modules)
-        return [(index, at) for index, module in modules for at in self.positions(module)]
+        sites: list[Site] = []
+        for index, module in enumerate(genotype.modules):
+            if not isinstance(positions := self.positions(module), Iterable):
+                raise UserError(
+                    f"The mutation {self.name} has the positions {positions!r}. Return a list."
+                )
+            sites += ((index, at) for at in positions)
+        return sites
 
     def apply(self, genotype: Genotype, site: Site, grammar: Grammar, rng: Random) -> Genotype:
         index, position = site

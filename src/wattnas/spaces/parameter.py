@@ -28,11 +28,11 @@ class Parameter:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read the text between the brackets; a `ValueError` says what is wrong with it."""
-        fields = [field.strip() for field in text.split(",")]
+        fields = [field.strip() for field in text.strip().removesuffix(",").lower().split(",")]
         if len(fields) < 5 or len(fields[0].split()) != 1 or ":" in fields[0]:
             raise ValueError("it should read [name,int or float,count,min,max]")
         name, kind, count, low, high = fields[:5]
-        kind, options = kind.lower(), [option.lower().replace(" ", "") for option in fields[5:]]
+        options = ["".join(option.split()) for option in fields[5:]]
         if kind not in ("int", "float"):
             raise ValueError(f"its type is {kind}, not int or float")
         step = 1 if kind == "int" else None
@@ -42,7 +42,7 @@ class Parameter:
             elif option != "log":
                 raise ValueError(f"only log, and step=N for an int, may follow max, not {option}")
         whole = step is not None
-        bound = None if whole and high.lower() == _LAST_LAYER else _number(high, whole)
+        bound = None if whole and high == _LAST_LAYER else _number(high, whole)
         repeats = int(_number(count, whole=True))
         least = _number(low, whole)
         log = "log" in options or (name in _RATES and least > 0)
@@ -116,7 +116,7 @@ class Parameter:
 
 def _number(text: str, whole: bool) -> float:
     try:
-        number = float(text)
+        number = float(text.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         number = math.nan
     if not abs(number) < 1e15 or (whole and not number.is_integer()):

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from wattnas.architecture.layers import LAYERS
+from wattnas.architecture.layers import LAYERS, WIDTH_STEP
 from wattnas.architecture.network import Architecture
-from wattnas.architecture.phenotype import LayerText
+from wattnas.architecture.phenotype import MAX_LAYERS, LayerText
 from wattnas.architecture.recipe import Muon
 from wattnas.errors import UserError
 from wattnas.spaces.genotype import ModulePlan, Structure
 
-_WIDTH_STEP = 16  # ONNX Runtime pads channels to the vector width, so a width between is no cheaper
 _NARROWEST, _WIDEST = 1 / 32, 1.5  # beside the seed's narrowest and widest layer
 _SPARE_LAYERS = 4
 _PREFIX = "seed-"
@@ -71,7 +70,7 @@ class _Dial:
     @classmethod
     def around(cls, key: str, widths: Sequence[int]) -> Self:
         """From far below `widths` to somewhat above, in the largest steps that meet them all."""
-        step = math.gcd(_WIDTH_STEP, *widths)
+        step = math.gcd(WIDTH_STEP, *widths)
         if step == max(widths):
             step = max(step // 4, 1)
         low = step * math.ceil(min(widths) * _NARROWEST / step)
@@ -135,9 +134,8 @@ def _start_of_head(layers: Sequence[LayerText]) -> int:
 def _plan(rule: str, layers: Sequence[LayerText], first: int, fewest: int) -> ModulePlan:
     reaches = (position - min(layer.inputs) for position, layer in enumerate(layers, first))
     size = len(layers)
-    return ModulePlan(
-        _PREFIX + rule, fewest, size + _SPARE_LAYERS, (size,), max(reaches, default=1)
-    )
+    most = min(size + _SPARE_LAYERS, MAX_LAYERS)
+    return ModulePlan(_PREFIX + rule, fewest, most, (size,), max(reaches, default=1))
 
 
 def _rule(name: str, alternatives: Sequence[str], separator: str) -> str:

@@ -1,4 +1,4 @@
-"""From a phenotype back to a genotype, so that a search can start from a given network."""
+"""Sharing the layers of a phenotype out among the modules and slots of a structure."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,12 +9,12 @@ from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import Shape
 from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
 from wattnas.errors import UserError
+from wattnas.spaces.derivation.goals import Goal, layer_goals, settings_goal
+from wattnas.spaces.derivation.matching import Effort, Matcher, Progress
+from wattnas.spaces.derivation.obstacles import Obstacles
 from wattnas.spaces.genes import Genes
 from wattnas.spaces.genotype import Genotype, Module, ModulePlan, Slot, Structure
-from wattnas.spaces.goals import Goal, layer_goals, settings_goal
 from wattnas.spaces.grammar import Grammar, Reference
-from wattnas.spaces.matching import Effort, Matcher, Progress
-from wattnas.spaces.obstacles import Obstacles
 
 
 def derive(
@@ -31,8 +31,7 @@ def derive(
     built, so that a recorded `num-filters` can be spelled with `widen`.
     """
     Architecture.parse(phenotype, image_shape or (1, 1, 1), 1)  # its own mistakes come first
-    for rule in (*(plan.rule for plan in structure.modules), structure.output, *structure.macros):
-        grammar.require(rule)
+    grammar.require(structure.rules)
     text = Phenotype.parse(phenotype)
     goals = layer_goals(text.layers, image_shape)
     return _Derivation(text, goals, grammar, structure, rng).genotype()
@@ -194,14 +193,13 @@ def _no_place(layer: LayerText, draft: _Draft, plan: ModulePlan) -> str:
 
 def _keys(start: str, grammar: Grammar) -> set[str]:
     """Every key that `start` can spell."""
-    keys, rules = set(), [start]
-    for rule in rules:
-        for symbol in (symbol for symbols in grammar.rules[rule] for symbol in symbols):
-            if not isinstance(symbol, Reference):
-                keys.add(symbol.partition(":")[0] if isinstance(symbol, str) else symbol.name)
-            elif symbol.rule not in rules:
-                rules.append(symbol.rule)
-    return keys
+    return {
+        symbol.partition(":")[0] if isinstance(symbol, str) else symbol.name
+        for rule in grammar.reachable([start])
+        for symbols in grammar.rules[rule]
+        for symbol in symbols
+        if not isinstance(symbol, Reference)
+    }
 
 
 def _layers(count: int) -> str:

@@ -75,7 +75,8 @@ def layer_goals(layers: Sequence[LayerText], image_shape: Shape | None) -> list[
 
 def settings_goal(settings: Tokens, last_hidden: int) -> Goal:
     """The recipe and the middle point. Where `settings` lack one, any will do."""
-    recipe = read_recipe(settings).tokens() if settings.keys() - {"middle_point"} else {}
+    stated = read_recipe(settings)
+    recipe = stated.tokens() if settings.keys() - {"middle_point"} else {}
 
     def cut(tokens: Tokens) -> dict[str, str]:
         if "middle_point" not in settings or not tokens.get("middle_point", "").isdecimal():
@@ -85,7 +86,7 @@ def settings_goal(settings: Tokens, last_hidden: int) -> Goal:
     def meaning(tokens: Tokens) -> object:
         return recipe and read_recipe(tokens), cut(tokens)
 
-    return Goal("the settings", "", recipe | cut(settings), meaning)
+    return Goal("the settings", "", recipe | cut(settings), meaning, stated.usual_keys())
 
 
 def _layer_goal(position: int, text: LayerText, source: Shape | None, fixed: Tokens) -> Goal:
@@ -105,8 +106,7 @@ def _layer_goal(position: int, text: LayerText, source: Shape | None, fixed: Tok
         relative["widen"] = str(int(relative.pop("num-filters")) / source[-1])
         with suppress(UserError):
             tokens = relative if meaning(relative) == layer else tokens
-    aliases = {name: about.alias or name for name, about in kind.model_fields.items()}
-    return Goal(place, text.kind, tokens, meaning, aliases, layer.tokens())
+    return Goal(place, text.kind, tokens, meaning, kind.usual_keys(), layer.tokens())
 
 
 def _source(layers: Sequence[LayerText], position: int, image_shape: Shape) -> Shape:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from wattnas.spaces.goals import Goal
+from wattnas.spaces.derivation.goals import Goal
 from wattnas.spaces.parameter import Parameter
 
 Offer = Parameter | str

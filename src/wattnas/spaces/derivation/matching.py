@@ -11,10 +11,10 @@ from random import Random
 from typing import NamedTuple
 
 from wattnas.errors import UserError
+from wattnas.spaces.derivation.goals import Goal
+from wattnas.spaces.derivation.obstacles import Obstacles, Offer
 from wattnas.spaces.genes import Gene, Genes
-from wattnas.spaces.goals import Goal
 from wattnas.spaces.grammar import Grammar, Reference
-from wattnas.spaces.obstacles import Obstacles, Offer
 from wattnas.spaces.parameter import Parameter
 
 MAX_STEPS = 1_000_000
