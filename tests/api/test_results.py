@@ -56,6 +56,11 @@ def test_a_run_is_a_frame_and_a_figure(digits_run):
     assert "(estimated)" in figure.layout.xaxis.title.text or not estimated
 
 
+def test_a_notebook_can_show_and_complete_a_run_and_a_pick(digits_run):
+    assert f"16 candidates, {len(digits_run.front)} on the front" in repr(digits_run)
+    assert {"export", "macs", "valid_accuracy"} <= set(dir(digits_run.best()))
+
+
 def test_a_damaged_run_says_so(digits_run, tmp_path):
     copy = shutil.copytree(digits_run.folder, tmp_path / "copy")
     shutil.rmtree(copy / "finalists")

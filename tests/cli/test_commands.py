@@ -1,6 +1,10 @@
 import csv
 import json
 import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -46,6 +50,31 @@ def test_help_loads_no_heavy_library(cli):
     assert not {"numpy", "pydantic"} & modules
 
 
+def test_the_version_can_be_asked_for(cli):
+    assert cli("--version").stdout == f"wattnas {version('wattnas')}\n"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_output_that_cannot_be_written_fails_in_a_line_at_most(digits_run, tmp_path):
+    Image.new("L", (8, 8)).save(image := tmp_path / "blank.png")
+    model = digits_run.best().export(tmp_path / "m.onnx")
+    reading, closed_pipe = os.pipe()
+    os.close(reading)
+    full_disk = os.open("/dev/full", os.O_WRONLY)
+    for output, message in (
+        (closed_pipe, b""),
+        (full_disk, b"wattnas: No space left on device.\n"),
+    ):
+        done = subprocess.run(
+            [sys.executable, "-m", "wattnas", "predict", model, image],
+            stdout=output,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": ""},
+        )
+        os.close(output)
+        assert (done.returncode, done.stderr) == (1, message)
+
+
 def test_a_late_mistake_stands_alone_on_standard_error(cli, tmp_path):
     done = cli("train", "digits", "--out", tmp_path, "--architecture", "layer:cnv", succeeds=False)
     assert "Images: 1,197 train" in done.stdout
@@ -77,6 +106,8 @@ def test_doctor_names_the_device_the_sensor_and_the_data(cli):
         ("search digits --set predictor=xgbost", "Did you mean xgboost?"),
         ("search digits --seed x", "--seed"),
         ("search digits --budgte 1m", "--budget"),
+        ("search digits --runs 0", "--runs 1 or more"),
+        ("show RUN --json true", "See: wattnas show --help"),
         ("train digits --out run", "either --architecture or --id"),
         ("show nowhere", "nowhere is not a run"),
         ("export RUN m.onnx --id 999", "no candidate 999"),

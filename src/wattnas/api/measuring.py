@@ -34,23 +34,24 @@ def measure(
     models: dict[int | str, OnnxModel]
     if path.is_dir():
         run = results.open(path)
-        run.best()
+        run.best()  # which refuses an empty front
         models = {pick.id: OnnxModel(pick.onnx(), threads) for pick in run.front}
         power = run.record.ledger.power or power
     else:
         models = {str(path): OnnxModel(path, threads)}
     meter = Meter("cpu", power if core_watts is None else PowerModel(core_watts))
-    if meter.advice:
-        logger.info(meter.advice)
 
     def workload(model: OnnxModel) -> Workload:
         if images is None:
             return model.workload(None, batch_size, size)
-        paths = find_images(Path(images))
+        paths = find_images(Path(images).expanduser())
         spread_out = paths[:: max(len(paths) // WORKLOAD_BATCHES, 1)]  # and so over all classes
         pixels = read_images(spread_out, model.card.resize).images
         if not len(pixels):
             raise UserError(f"{images} holds no readable image. Give a folder of images.")
         return model.workload(pixels, batch_size)
 
-    return dict(zip(models, meter.measure([*map(workload, models.values())]), strict=True))
+    workloads = [*map(workload, models.values())]
+    if meter.advice:
+        logger.info(meter.advice)
+    return dict(zip(models, meter.measure(workloads), strict=True))

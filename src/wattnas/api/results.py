@@ -38,6 +38,9 @@ class Pick:
             raise AttributeError(f"A candidate has no {name!r}")
         return details[name]
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.source.details(self.record)]
+
     def __repr__(self) -> str:
         keys = ("id", "valid_accuracy", "test_accuracy", "joules_per_image", "energy_source")
         return f"Pick({', '.join(f'{key}={getattr(self, key)!r}' for key in keys)})"

@@ -43,7 +43,7 @@ def search(
     chosen = _settings(config, settings)
     if out is None and chosen.save_path:
         out = chosen.save_path / "run_0"
-    folder = run_folder(data, out)
+    folder = _run_folder(data, out)
     if table := as_table(data):
         from wattnas.engine.tables import search_table
 
@@ -69,9 +69,11 @@ def experiment(
     Its seed is the Kth of the setting `seeds`, or else `seed` plus K.
     """
     chosen = _settings(config, settings)
-    folder = run_folder(data, chosen.save_path if out is None else out)
+    folder = _run_folder(data, chosen.save_path if out is None else out)
     numbers = range(runs) if isinstance(runs, int) else runs
-    if chosen.seeds and max(numbers, default=0) >= len(chosen.seeds):
+    if not numbers:
+        raise UserError("An experiment needs a run. Give --runs 1 or more.")
+    if chosen.seeds and max(numbers) >= len(chosen.seeds):
         raise UserError(f"There is no seed for run {max(numbers)}. Add one to the config's list.")
     if is_run(folder):
         raise UserError(f"{folder} holds a single run, not an experiment. Choose a new --out.")
@@ -101,7 +103,7 @@ def train(
 
     The budget is that network's own, summed over every `train` on it. A run's other settings hold.
     """
-    started, folder = time.monotonic(), run_folder(data, out)
+    started, folder = time.monotonic(), _run_folder(data, out)
     stored: dict[str, Any] = {}
     if is_run(folder) or isinstance(architecture, int):
         stored = read_run(folder)[0].settings
@@ -117,7 +119,7 @@ def train(
     return results.open(folder)[number]
 
 
-def run_folder(data: Any, out: Location | None) -> Path:
+def _run_folder(data: Any, out: Location | None) -> Path:
     """`out`, or else `runs/` and the name of the data."""
     if out is not None:
         return Path(out).expanduser()
@@ -129,7 +131,7 @@ def run_folder(data: Any, out: Location | None) -> Path:
 def _settings(
     config: Location | None, given: dict[str, Any], stored: dict[str, Any] | None = None
 ) -> Settings:
-    from_file = read_config(Path(config)) if config else {}
+    from_file = read_config(Path(config).expanduser()) if config else {}
     settings = Settings.merged(stored or {}, from_file, given)
     load_plugins(settings.plugins)
     if "seed" in settings.model_fields_set or not settings.seeds:

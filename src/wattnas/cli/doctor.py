@@ -34,7 +34,7 @@ def doctor() -> None:
                     "  No CUDA device. A GPU needs NVIDIA's driver and a CUDA build of torch."
                 )
     else:
-        typer.echo("Training: torch is not installed, so only predict and measure work.")
+        typer.echo("Training: torch is not installed, so nothing can be searched or trained.")
     if find_spec("distributed"):
         typer.echo(f"Clusters: Dask distributed {version('distributed')}")
     else:

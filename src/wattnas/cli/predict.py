@@ -9,9 +9,14 @@ import typer
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="An ONNX file from `wattnas export`.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL.onnx", help="An ONNX file from `wattnas export`.")
+    ],
     paths: Annotated[
-        list[Path], typer.Argument(readable=False, help="Images, or folders of them at any depth.")
+        list[Path],
+        typer.Argument(
+            metavar="PATH", readable=False, help="Images, or folders of them at any depth."
+        ),
     ],
 ) -> None:
     """Label images with an exported model. Prints CSV: path, label, probability."""

@@ -7,11 +7,12 @@ import typer
 
 import wattnas
 from wattnas.cli import display
+from wattnas.cli.options import AsJson
 
 
 def report(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Runs, experiments, or folders of them.")
+        list[Path], typer.Argument(metavar="DIR", help="Runs, experiments, or folders of them.")
     ],
     out: Annotated[
         Path | None, typer.Option(help="The page to write; report.html unless --json is given.")
@@ -26,7 +27,7 @@ def report(
             help="What counts as one observation. Generations overstate significance.",
         ),
     ] = "runs",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Write a statistical report on one or several experiments, as one HTML file."""
     if out is None and not as_json:

@@ -29,14 +29,21 @@ def show(run: RunFolder, as_json: AsJson = False) -> None:
 
 def export(
     run: RunFolder,
-    file: Annotated[Path, typer.Argument(metavar="FILE.onnx")],
-    number: Annotated[int | None, typer.Option("--id", help="This candidate.")] = None,
+    file: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The file to write.")],
+    number: Annotated[
+        int | None, typer.Option("--id", help="This candidate, by its id in `wattnas show`.")
+    ] = None,
     min_accuracy: Annotated[
         float | None, typer.Option(help="The cheapest with this validation accuracy, as in 0.91.")
     ] = None,
-    part: Annotated[PartName, typer.Option(help="Of a network with an early output.")] = "full",
+    part: Annotated[
+        PartName, typer.Option(help="Which part, after a search with --set partition=true.")
+    ] = "full",
     int8: Annotated[
-        bool, typer.Option("--int8", help="Quantise it, and measure it beside the float model.")
+        bool,
+        typer.Option(
+            "--int8", metavar="", help="Quantise it, and measure it beside the float model."
+        ),
     ] = False,
     data: Annotated[
         str | None, typer.Option(help="For --int8: the run's images, if they have moved.")
@@ -88,13 +95,17 @@ def _side_by_side(number: int, result: "Quantisation") -> str:
 
 
 def measure(
-    source: Annotated[Path, typer.Argument(metavar="MODEL.onnx|RUN")],
+    source: Annotated[
+        Path, typer.Argument(metavar="MODEL.onnx|RUN", help="A model, or a search's --out.")
+    ],
     images: Annotated[
-        Path | None, typer.Option(help="A folder of inputs, instead of noise.")
+        Path | None, typer.Option(help="A folder of images to run on, instead of noise.")
     ] = None,
-    batch_size: int = 1,
-    threads: int = 1,
-    size: Annotated[int | None, typer.Option(help="For a model of free height and width.")] = None,
+    batch_size: Annotated[int, typer.Option(help="Images in each call.")] = 1,
+    threads: Annotated[int, typer.Option(help="Cores that the model may use.")] = 1,
+    size: Annotated[
+        int | None, typer.Option(help="The input's side in pixels, if the model leaves it free.")
+    ] = None,
     core_watts: Annotated[
         float | None, typer.Option(help="The draw of a busy core, for an estimate.")
     ] = None,

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,59 +25,90 @@ def _option(text: str, metavar: str, *names: str, panel: str | None = None) -> A
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
-_DATA = typer.Argument(
-    help="digits, fashion-mnist, mnist, cifar10, cifar100; a folder of class folders; "
-    "a CSV of paths and labels; an .npz; a folder of IDX files; or, to search, a table."
+_hardware = partial(_option, panel="Hardware")
+_limit = partial(_option, panel="Limits on each model")
+_method = partial(_option, panel="How to search")
+
+_IMAGES = (
+    "digits, fashion-mnist, mnist, cifar10 or cifar100; a folder with a subfolder for each class; "
+    "a CSV of paths and labels; an .npz; a folder of IDX files"
 )
-Budget = Annotated[str | None, _option("Wall-clock time in all; 10m by default.", "TIME")]
-Seed = Annotated[int | None, _option("0 by default.", "N")]
-Metric = Annotated[str | None, _option("mean-recall (the default), accuracy or macro-f1.", "NAME")]
-Size = Annotated[str | None, _option("The longer side, at most 64 by default; or HxW.", "PX")]
-Device = Annotated[str | None, _option("auto (every GPU, or else the CPU), cpu or cuda:N.", "NAME")]
-Workers = Annotated[int | None, _option("On each machine; by default it is filled.", "N")]
-Scheduler = Annotated[str | None, _option("Use the workers of this Dask scheduler.", "ADDRESS")]
-MeasureOn = Annotated[str | None, _option("Among mixed hardware, where to measure.", "NAME")]
+Budget = Annotated[
+    str | None, _option("Wall-clock time, such as 90s or 2h; 10m by default.", "TIME")
+]
+Seed = Annotated[int | None, _option("Decides the splits and every draw; 0 by default.", "N")]
+Metric = Annotated[
+    str | None,
+    _option("What counts as accuracy: mean-recall (the default), accuracy or macro-f1.", "NAME"),
+]
+Size = Annotated[
+    str | None, _option("The images' longer side, or HxW; at most 64 by default.", "PX")
+]
+Device = Annotated[
+    str | None, _hardware("auto (every GPU, or else the CPU), cpu or cuda:N.", "NAME")
+]
+Workers = Annotated[
+    int | None, _hardware("Networks trained at once on a machine; by default, all that fit.", "N")
+]
+Scheduler = Annotated[str | None, _hardware("Use the workers of this Dask scheduler.", "ADDRESS")]
+MeasureOn = Annotated[str | None, _hardware("Among mixed hardware, where to measure.", "NAME")]
 Config = Annotated[
     Path | None, _option("Settings as JSON: ours, or Fast-DENSER's.", "FILE", "--config", "-c")
 ]
-Assignments = Annotated[list[str] | None, _option("Change any setting.", "KEY=VALUE", "--set")]
+Assignments = Annotated[
+    list[str] | None,
+    _option("Change any setting of docs/settings.md. Repeatable.", "KEY=VALUE", "--set"),
+]
 
 
 def search(
-    data: Annotated[str | None, _DATA] = None,
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help=f"{_IMAGES}; or a table of architectures.")
+    ] = None,
     dataset: Annotated[
         str | None, _option("DATA, as Fast-DENSER takes it.", "NAME", "--dataset", "-d")
     ] = None,
     out: Annotated[Path | None, _option("The run's folder; runs/DATA by default.", "DIR")] = None,
     budget: Budget = None,
-    evaluations: Annotated[int | None, _option("A count instead of a budget.", "N")] = None,
+    evaluations: Annotated[
+        int | None, _option("Try this many networks, with no budget.", "N")
+    ] = None,
     seed: Seed = None,
-    runs: Annotated[int | None, _option("Repeat in DIR/run_0, DIR/run_1, ...", "N")] = None,
+    runs: Annotated[
+        int | None, _option("Search N times, in DIR/run_0, DIR/run_1, ...", "N")
+    ] = None,
     run: Annotated[int | None, _option("Do only DIR/run_K.", "K", "--run", "-r")] = None,
     strategy: Annotated[
         str | None,
-        _option("guided (the default), denser, pareto, evolution, top-k or random.", "NAME"),
+        _method("guided (the default), denser, pareto, evolution, top-k or random.", "NAME"),
     ] = None,
     preset: Annotated[
-        str | None, _option("denser-baseline, denser-power or denser-skip.", "NAME")
+        str | None, _method("denser-baseline, denser-power or denser-skip.", "NAME")
     ] = None,
     grammar: Annotated[
-        Path | None, _option("Your own search space.", "FILE", "--grammar", "-g")
+        Path | None, _method("Your own search space.", "FILE", "--grammar", "-g")
     ] = None,
     start_from: Annotated[
-        str | None, _option("An ONNX file, a run, RUN:ID or a phenotype, to improve on.", "MODEL")
+        str | None, _method("An ONNX file, a run, RUN:ID or a phenotype, to improve on.", "MODEL")
     ] = None,
-    weights: Annotated[Path | None, _option("Safetensors, for that phenotype.", "FILE")] = None,
+    weights: Annotated[
+        Path | None, _method("Safetensors for --start-from's phenotype.", "FILE")
+    ] = None,
     cost: Annotated[
-        str | None, _option("energy (the default), time, macs, parameters or none.", "NAME")
+        str | None,
+        _option("What to save: energy (the default), time, macs, parameters or none.", "NAME"),
     ] = None,
     metric: Metric = None,
-    target: Annotated[str | None, _option("A table's accuracy column.", "COLUMN")] = None,
+    target: Annotated[
+        str | None, _option("A table's accuracy column; valid_accuracy by default.", "COLUMN")
+    ] = None,
     size: Size = None,
-    max_macs: Annotated[str | None, _option("Such as 2M.", "N", panel="Limits")] = None,
-    max_parameters: Annotated[str | None, _option("Such as 100k.", "N", panel="Limits")] = None,
-    max_joules: Annotated[str | None, _option("Such as 200uJ.", "J", panel="Limits")] = None,
-    max_latency: Annotated[str | None, _option("Such as 5ms.", "TIME", panel="Limits")] = None,
+    max_macs: Annotated[
+        str | None, _limit("Multiply-accumulates an image, such as 2M.", "N")
+    ] = None,
+    max_parameters: Annotated[str | None, _limit("Weights, such as 100k.", "N")] = None,
+    max_joules: Annotated[str | None, _limit("Energy an image, such as 200uJ.", "J")] = None,
+    max_latency: Annotated[str | None, _limit("Time an image, such as 5ms.", "TIME")] = None,
     device: Device = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -124,12 +156,18 @@ def search(
             done = wattnas.experiment(data, runs=numbers, **arguments)
     for each in done:
         _conclude(each.record)
+    if len(done) > 1:
+        typer.echo(
+            f"\nTo sum up the runs: wattnas report {shlex.quote(str(done[0].folder.parent))}"
+        )
 
 
 def train(
-    data: Annotated[str, _DATA],
+    data: Annotated[str, typer.Argument(metavar="DATA", help=f"{_IMAGES}.")],
     out: Annotated[Path, _option("A new folder, or a run to add to.", "DIR")],
-    architecture: Annotated[str | None, _option("A phenotype.", "TEXT")] = None,
+    architecture: Annotated[
+        str | None, _option('Its layers, such as "layer:conv-block layer:fc".', "TEXT")
+    ] = None,
     number: Annotated[int | None, _option("A candidate of DIR to continue.", "N", "--id")] = None,
     budget: Budget = None,
     seed: Seed = None,
@@ -180,11 +218,9 @@ def _settings(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
 
 
 def _run_numbers(runs: int | None, run: int | None) -> range | None:
-    if runs is not None and runs < 1:
-        raise UserError(f"An experiment cannot have {runs} runs. Give --runs 1 or more.")
     if run is None:
         return None if runs is None else range(runs)
-    if not 0 <= run < (runs or run + 1):
+    if run < 0 or (runs is not None and run >= runs):
         raise UserError(f"There is no run {run}. Runs count from 0, and end below --runs.")
     return range(run, run + 1)
 
