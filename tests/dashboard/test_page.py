@@ -293,6 +293,13 @@ def test_it_is_dark_on_request_and_fits_a_phone(page, visit):
     page.get_by_label("Choose experiments and runs").click()
     expect(page.get_by_label("Run 0")).to_be_visible()
 
+    page.get_by_label("Choose experiments and runs").click()
+    page.locator("[data-candidate]").first.click()
+    network = page.locator("figure", has_text="MACs")
+    until(network, "axes.width < 390")
+    label = network.locator(".annotation", has_text="filter-shape").first
+    assert label.bounding_box()["width"] < network.bounding_box()["width"] - 40
+
 
 def test_the_report_is_one_file_whose_figures_download_as_svg(page, runs, tmp_path, markup):
     folders = [runs / name for name in ("power", "imported", "table", "troubled", f"x{markup}")]

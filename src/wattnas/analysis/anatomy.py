@@ -16,7 +16,7 @@ from wattnas.runs.ledger import DataFacts
 from wattnas.spaces.space import Design
 
 _ROW_PIXELS = 38
-_LONGEST_LABEL = 58
+_LONGEST_OPTIONS = 58  # characters, which fit across a phone
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ def _outputs(layers: tuple[LayerText, ...], data: DataFacts) -> dict[int, Node]:
     if data.resize is None:
         return {}
     try:
-        return build_layers(layers, ResizeRule.from_json(data.resize).shape, len(data.classes), [])[
-            1
-        ]
+        shape = ResizeRule.from_json(data.resize).shape
+        _, outputs = build_layers(layers, shape, len(data.classes), [])
     except UserError:  # such as a plugin's layer: looking at a run loads no code
         return {}
+    return outputs
 
 
 def _described(layer: LayerText) -> tuple[str, tuple[int, ...], str]:
@@ -145,15 +145,15 @@ def _wire(source: int, target: int) -> Spec:
 
 def _label(place: int, block: Block, *, cut: bool) -> Spec:
     text = f"<b>{chart.plain(block.kind)}</b>  {'x'.join(map(str, block.shape))}"
-    text += "  (early exit)" * cut
-    if options := block.options:
-        short = options if len(options) <= _LONGEST_LABEL else f"{options[:_LONGEST_LABEL]}…"
+    if options := "(early exit) " * cut + block.options:
+        short = options if len(options) <= _LONGEST_OPTIONS else f"{options[:_LONGEST_OPTIONS]}…"
         text += f'<br><span style="font-size:10px">{chart.plain(short)}</span>'
     position = {"x": 0, "y": place, "xanchor": "left", "xshift": 12, "align": "left"}
     return {"text": text, "showarrow": False, **position}
 
 
 def _bars(costs: list[int], name: str, number: int) -> Spec:
+    most = max(costs)
     return {
         "type": "bar",
         "orientation": "h",
@@ -163,7 +163,13 @@ def _bars(costs: list[int], name: str, number: int) -> Spec:
         "text": [quantity(cost) if cost else "" for cost in costs],
         "textfont": {"color": chart.INK, "size": 11},
         "textangle": 0,
-        "width": 0.55,
+        # Plotly's own choice puts a figure beyond the edge of a narrow column.
+        "textposition": ["inside" if cost > 0.4 * most else "outside" for cost in costs],
+        "insidetextanchor": "start",
+        "constraintext": "none",
+        # In the upper half of the row, since on a narrow screen the options run on beneath it.
+        "offset": -0.42,
+        "width": 0.42,
         "marker": {"color": chart.colour(2 * number - 4, 0.4), "line": {"width": 0}},
         "hovertemplate": f"%{{x:,}} {name}<extra></extra>",
     }
