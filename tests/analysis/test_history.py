@@ -99,6 +99,19 @@ def test_a_damaged_run_is_a_message_beside_the_sound_ones(tmp_path, statement):
     assert message.startswith("Run 1 of exp cannot be read.")
 
 
+@pytest.mark.parametrize("share", [None, 0, 0.5])
+def test_a_half_copied_run_is_a_message_until_it_is_whole(tmp_path, share):
+    write_run(tmp_path / "run_0", plain_candidate(0, 0.5))
+    whole, copy = (tmp_path / "run_0" / "run.sqlite").read_bytes(), tmp_path / "run_1"
+    (copy / "finalists").mkdir(parents=True)
+    if share is not None:
+        (copy / "run.sqlite").write_bytes(whole[: int(share * len(whole))])
+    library = Library(tmp_path)
+    assert list(library.experiment(tmp_path.name).damaged) == [1]
+    (copy / "run.sqlite").write_bytes(whole)
+    assert [each.number for each in library.experiment(tmp_path.name).runs] == [0, 1]
+
+
 def test_different_data_of_one_name_get_a_message(tmp_path):
     for name in ("run_0", "run_1"):
         write_run(tmp_path / name, plain_candidate(0, 0.5))

@@ -15,7 +15,7 @@ from wattnas.runs.records import Final
 from ..analysis.synthetic import evolve, plain_candidate, write_run
 from .chromium import QUIET
 
-MARKUP = '<img src=x onerror="window.ran=1"><b>%{y}<i>'
+MARKUP = '<img src=x onerror="window.ran=1"><b>%{y}<i> é#&'
 
 
 @pytest.fixture(scope="session")

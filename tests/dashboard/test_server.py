@@ -3,16 +3,24 @@ import json
 import runpy
 import shutil
 import socket
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
 from urllib.parse import quote
 
 import pytest
+from plotly.io.json import to_json_plotly
 
 import wattnas
 from wattnas.analysis.library import Library
 from wattnas.dashboard.app import create_app
+from wattnas.dashboard.individual import individual
 from wattnas.dashboard.tabs import TABS, main_part
 from wattnas.dashboard.view import View
 from wattnas.errors import UserError
+from wattnas.runs.records import Stage
+
+from ..analysis.synthetic import plain_candidate, write_run
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +84,26 @@ def test_any_query_gives_a_page(runs, tab):
         chosen = {f"{key}.{title}": choice for key in ("runs", "generations", "evaluations")}
         view = View.of(library, {"tab": tab, "experiment": title, **nonsense, **chosen})
         assert main_part(view)[1].id == f"tab-{tab}"
+
+
+@pytest.mark.parametrize(("value", "generation"), [("NaN", None), ("Infinity", 0)])
+def test_pages_render_with_values_that_are_not_finite(tmp_path, value, generation):
+    sound = plain_candidate(0, 0.5, generation=generation)
+    stage = Stage(0.625, 9, 0.625, (1.0, 0.625), generation=generation, fitness=0.625)
+    odd = replace(plain_candidate(2, 0.625, 0.625, parent=0), stages=(stage,))
+    write_run(tmp_path / "run", sound, plain_candidate(1, None), odd, finished=False)
+    with closing(sqlite3.connect(tmp_path / "run" / "run.sqlite")) as database, database:
+        database.execute("UPDATE candidates SET record = replace(record, '0.625', ?)", [value])
+
+    library = Library(tmp_path)
+    views = {tab: View.of(library, {"tab": tab, "candidate": "run:0:2"}) for tab in TABS}
+    pages = {tab: main_part(view) for tab, view in views.items()}
+    pages["candidate"] = individual(*views["front"].candidate)
+    sent = {name: to_json_plotly(page) for name, page in pages.items()}
+    assert all(json.loads(text, parse_constant=pytest.fail) for text in sent.values())
+    assert "50.00%" in sent["front"]
+    findings = wattnas.report(tmp_path, out=tmp_path / "report.html")
+    assert findings["comparisons"][0]["values"] == {"run": [0.5]}
 
 
 def test_an_empty_folder_waits_for_a_run(tmp_path):

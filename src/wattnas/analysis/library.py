@@ -5,6 +5,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 
@@ -93,6 +94,8 @@ class Library:
     def _history(self, title: str, number: int, folder: Path) -> History | str:
         if not self.admits(folder / DATABASE):  # It may have become a link since the scan.
             return "It leads out of the folder that is shown."
+        if not os.access(folder / DATABASE, os.R_OK):
+            return f"Its {DATABASE} is missing or private. Copy the whole run again."
         stamp, known = _stamp(folder), self._read.get((title, number))
         if not known or known[0] != stamp:
             try:
@@ -111,8 +114,15 @@ class Library:
                 inside = [Path(each) for each in entries if each.name[0] != "." and each.is_dir()]
         except OSError:  # It is private, or has just been deleted.
             return
-        for each in filter(self.admits, inside) if depth else ():
-            yield from self._runs_under(each, depth - 1)
+        below = {
+            each: [*self._runs_under(each, depth - 1)]
+            for each in (filter(self.admits, inside) if depth else ())
+        }
+        numbered = [each for each in below if _NUMBERED.fullmatch(each.name)]
+        # Or an experiment that was half copied would pass for one with fewer runs.
+        if any(below[each] == [each] for each in numbered):
+            yield from (each for each in numbered if not below[each])
+        yield from chain.from_iterable(below.values())
 
 
 def _stamp(folder: Path) -> Stamp:
