@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from wattnas.analysis.history import Axis, History
+from wattnas.analysis.metrics import COSTS, Metric
 from wattnas.analysis.rows import stacked
 
 
@@ -59,6 +60,16 @@ def common_axis(experiments: Sequence[Experiment]) -> Axis:
     """Generations, if every run that has begun goes by them."""
     begun = [run for each in experiments for run in each.runs if run.run.candidates]
     return "generation" if begun and all(run.generations for run in begun) else "evaluation"
+
+
+def common_cost(runs: Sequence[History]) -> Metric | None:
+    """What the runs were to keep low, or else the first cost that they all have on record."""
+    scored = [each for each in runs if each.run.front]
+    sought = dict.fromkeys(COSTS.get(each.run.header.cost) for each in scored)
+    for metric in filter(None, (*sought, *COSTS.values())):
+        if all((each.candidates[metric.key] > 0).any() for each in scored):
+            return metric
+    return None
 
 
 def messages(experiments: Sequence[Experiment]) -> list[str]:

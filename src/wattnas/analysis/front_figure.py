@@ -9,9 +9,9 @@ import pandas as pd
 
 from wattnas.analysis import chart
 from wattnas.analysis.chart import Chart, Spec
-from wattnas.analysis.experiments import Experiment, Selection
+from wattnas.analysis.experiments import Experiment, Selection, common_cost
 from wattnas.analysis.history import History
-from wattnas.analysis.metrics import ACCURACY, COSTS, EVALUATION, Metric, by_basis
+from wattnas.analysis.metrics import ACCURACY, EVALUATION, Metric, by_basis
 from wattnas.analysis.rows import stacked
 from wattnas.analysis.wording import counted
 from wattnas.runs.run import Run
@@ -31,16 +31,6 @@ def front_figure(run: Run) -> "go.Figure":
         note = "Candidates that were measured otherwise are left out." if apart else first.note
         figure.update_layout(title={"text": note, "font_size": 12}, margin_t=80)
     return figure
-
-
-def common_cost(runs: Sequence[History]) -> Metric | None:
-    """What the runs were to keep low, or else the first cost that they all have on record."""
-    scored = [each for each in runs if each.run.front]
-    sought = dict.fromkeys(COSTS.get(each.run.header.cost) for each in scored)
-    for metric in filter(None, (*sought, *COSTS.values())):
-        if all((each.candidates[metric.key] > 0).any() for each in scored):
-            return metric
-    return None
 
 
 def front_charts(selections: Sequence[Selection]) -> list[Chart]:

@@ -8,8 +8,7 @@ import moocore
 import numpy as np
 import pandas as pd
 
-from wattnas.analysis.experiments import Experiment
-from wattnas.analysis.front_figure import common_cost
+from wattnas.analysis.experiments import Experiment, common_cost
 from wattnas.analysis.history import Axis, History
 from wattnas.analysis.metrics import ACCURACY, JOULES, WATTS, Metric, by_basis
 from wattnas.analysis.rows import stacked

@@ -61,7 +61,8 @@ def _require_phenotypes(table: Table) -> None:
 def _networks(table: Table, data: ImageData) -> tuple[list[str], dict[str, Architecture]]:
     """Each row's name for its network, and the distinct networks by name."""
     limit_bytes = psutil.virtual_memory().total // 2
-    texts, names, networks = table.frame[ARCHITECTURE], {}, {}
+    texts, names = table.frame[ARCHITECTURE], {}
+    networks: dict[str, Architecture] = {}
     for line, text in texts.drop_duplicates().items():
         try:
             network = Architecture.parse(text, data.resize.shape, len(data.classes))

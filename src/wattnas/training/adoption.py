@@ -34,8 +34,7 @@ def adopt_onnx(path: Path, data: ImageData) -> tuple[Architecture, bytes]:
             "mean": np.full_like(channels, mean),
             "deviation": np.full_like(channels, deviation),
         }
-        arrays = {name: np.ascontiguousarray(each) for name, each in model.weights.items()}
-        weights = safetensors.numpy.save(arrays | scaling)
+        weights = safetensors.numpy.save(model.weights | scaling)
         file = to_onnx(model.architecture, weights, ModelCard(data.classes, data.resize))
         chances = OnnxModel(file).probabilities(images)
         fit = np.log(np.nan_to_num(chances[np.arange(len(truth)), truth]) + 1e-6).mean()

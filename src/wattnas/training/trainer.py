@@ -116,7 +116,7 @@ def _pace(progress: float) -> float:
 class _Stopping:
     """Fast-DENSER's own limits: `epochs` in all, or `early_stop` epochs without a lower loss.
 
-    A network that stops at a high rate loses two or three points of accuracy, so both limits hurry
+    A network that stops at a high rate loses one to three points of accuracy, so both limits hurry
     the rate to zero: within the `epochs`, or within another `early_stop` of them.
     """
 
