@@ -1,11 +1,15 @@
 import io
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from wattnas import tabular
 from wattnas.errors import UserError
 from wattnas.tabular import numeric_column, read_table, write_csv
 
@@ -40,6 +44,24 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
     assert list(frame.columns) == ["architecture", "score"]
     assert list(frame["architecture"]) == ["a|b input:0,1", "c : 0>1"]
     np.testing.assert_array_equal(frame["score"], [0.5, np.nan])
+
+
+def test_a_heading_in_words_is_the_same_name(read):
+    assert "joules_per_image" in read('Architecture,"Joules per\nImage"\na,1')
+
+
+def test_a_long_table_reads_the_same_in_parts(read, monkeypatch):
+    content = "architecture;size;score\na;1,234;\n\nb;2;\nc\n'=d;3;0,5\n"
+    whole = read(content)
+    monkeypatch.setattr(tabular, "_CELLS_AT_ONCE", 3)
+    pd.testing.assert_frame_equal(read(content), whole)
+    assert whole["size"].dropna().to_dict() == {2: 1.234, 4: 2, 6: 3}
+
+
+def test_codes_keep_their_digits_and_are_numbers_on_request(read, path):
+    frame = read("architecture,id,serial\na,007,12345678901234567\nb,12,1")
+    assert frame.loc[2].tolist() == ["a", "007", "12345678901234567"]
+    assert numeric_column(frame, "id", path).tolist() == [7, 12]
 
 
 def test_a_single_column_keeps_its_commas(read):
@@ -100,6 +122,8 @@ def test_a_misspelt_column_gets_a_suggestion(read, path):
         ("architecture\né".encode("cp1252"), "not UTF-8"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1 and no more", "damaged"),
+        pytest.param("architecture\n" + "a" * 200_000, "csv:2: .* limit of 131,072", id="long"),
+        pytest.param("architecture" + ",a" * 2000, "2,001 columns .* limit of 2,000", id="wide"),
     ],
 )
 def test_a_broken_table_says_what_is_wrong(read, content, message):
@@ -130,6 +154,33 @@ def test_a_written_frame_reads_back_exactly(read):
     stream = io.StringIO()
     write_csv(frame, stream)
     pd.testing.assert_frame_equal(read(stream.getvalue()), frame, check_exact=True)
+
+
+PIECES = [*"\t,;|\"' \r\n\0\xa0\x1c\x85%.-=e019", "architecture", "NA", "inf", "1,234", "\u2212"]
+
+
+@settings(max_examples=100)
+@given(
+    st.sampled_from(["", "architecture,a\n", "a;architecture;"]), st.lists(st.sampled_from(PIECES))
+)
+def test_any_text_is_a_table_or_a_message(tmp_path_factory, header, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes("".join([header, *pieces]).encode())
+    with suppress(UserError):
+        frame = read_table(path, expect=["architecture"])
+        assert "architecture" in frame
+        assert frame.index.is_unique
+        assert numeric_column(frame, frame.columns[-1], path).index.equals(frame.index)
+
+
+@given(st.lists(st.text("=+-@' \t\n\",;a1").map(str.strip).filter(bool), min_size=1))
+def test_written_text_is_no_formula_and_reads_back_the_same(tmp_path_factory, cells):
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    with path.open("w", newline="") as stream:
+        write_csv([["row", "note"], *enumerate(cells)], stream)
+    assert read_table(path, text=True)["note"].tolist() == cells
+    for shown in pd.read_csv(path, dtype=str)["note"]:
+        assert shown[0] not in "=+-@" or shown[1:].isdigit()
 
 
 def test_writing_needs_no_pandas():

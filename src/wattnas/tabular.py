@@ -6,7 +6,7 @@ import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -19,10 +19,12 @@ if TYPE_CHECKING:  # Imported late: the small install has no pandas and still wr
 # A tab comes first, so that a table of one column keeps the commas in its cells.
 _SEPARATORS = "\t,;|"
 _HEADER_WITHIN_LINES = 50
+_MAX_COLUMNS = 2000
+_CELLS_AT_ONCE = 2**17  # as Python objects, which take several times the room of a column
 _GAPS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
-_FORMULA_STARTS = ("=", "+", "-", "@")
-_GUARDED_FORMULA = r"^'([-=+@])"
+_FORMULA = re.compile(r"['\s]*[-=+@]")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_CODE = "0[0-9]+|[0-9]{16,}"  # As numbers, 007 and a long serial would lose digits.
 
 
 class NoHeaderError(UserError):
@@ -32,9 +34,9 @@ class NoHeaderError(UserError):
 def read_table(path: Path, *, expect: Sequence[str] = (), text: bool = False) -> pd.DataFrame:
     """Read Parquet, CSV or TSV. The index is each row's line (or Parquet row), counted from 1.
 
-    Column names are stripped and lower-cased. The header is the line that holds names from
-    `expect`, or without those the first line that is not empty. Columns of numbers become numeric,
-    with NaN for gaps, unless `text` is set. A gap in a column of text is "".
+    The header is the line that holds names from `expect`, or without those the first line that is
+    not empty; see `column_name`. Columns of numbers become numeric, with NaN for gaps, unless
+    `text` is set or they look like codes. A gap in a column of text is "".
     """
     try:
         with path.open("rb") as stream:
@@ -50,6 +52,11 @@ def read_table(path: Path, *, expect: Sequence[str] = (), text: bool = False) ->
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
     return frame if text else _with_numbers(frame, expect)
+
+
+def column_name(heading: str) -> str:
+    """What a column goes by: `Valid Accuracy` is `valid_accuracy`."""
+    return "_".join(heading.lower().split())
 
 
 def numeric_column(frame: pd.DataFrame, name: str, path: Path) -> pd.Series[float]:
@@ -83,21 +90,26 @@ def write_csv(rows: Iterable[Iterable[object]] | pd.DataFrame, stream: TextIO) -
     takes off again. Open a file for this with `newline=""`.
     """
     if hasattr(rows, "itertuples"):
-        frame: pd.DataFrame = rows  # type: ignore[assignment]
-        rows = chain([frame.columns], frame.to_numpy(dtype=object, na_value=""))
+        rows = _rows_of(rows)  # type: ignore[arg-type]
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerows(map(_safe_cell, row) for row in rows)
 
 
+def _rows_of(frame: pd.DataFrame) -> Iterator[Iterable[object]]:
+    yield frame.columns
+    step = _CELLS_AT_ONCE // max(len(frame.columns), 1)
+    for start in range(0, len(frame), step):
+        yield from frame.iloc[start : start + step].astype(object).to_numpy(na_value="")
+
+
 def _safe_cell(cell: object) -> object:
-    if isinstance(cell, float) and math.isnan(cell):
-        return None
-    if not isinstance(cell, str | Path):
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else cell
+    if not isinstance(cell, (str, Path)):
         return cell
     # The csv module of Python 3.11 does not quote a lone carriage return, which would end the row.
     text = str(cell).replace("\r\n", "\n").replace("\r", "\n")
-    is_formula = text.lstrip().startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text
+    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
 def _read_parquet(path: Path, expect: Sequence[str], text: bool) -> pd.DataFrame:
@@ -106,17 +118,20 @@ def _read_parquet(path: Path, expect: Sequence[str], text: bool) -> pd.DataFrame
     import pyarrow.parquet as pq
 
     try:
-        frame: pd.DataFrame = pq.ParquetFile(path).read().to_pandas(ignore_metadata=True)
+        file = pq.ParquetFile(path)
+        stored = [name for name in file.schema_arrow.names if name != "__index_level_0__"]
+        names = _column_names(stored, str(path))
+        if expect and not set(expect) & set(names):
+            raise _no_header(path, expect)
+        frame: pd.DataFrame = file.read().select(stored).to_pandas(ignore_metadata=True)
     except pa.ArrowException as error:
         raise UserError(f"{path} is damaged or not Parquet. Copy or write it again.") from error
-    frame = frame.drop(columns="__index_level_0__", errors="ignore")
-    frame.columns = pd.Index(_column_names(frame.columns, str(path)))
-    if expect and not set(expect) & set(frame.columns):
-        raise _no_header(path, expect)
+    frame.columns = pd.Index(names)
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     for name in frame.columns:
         if text or frame[name].dtype.kind not in "biuf":
-            frame[name] = frame[name].astype(str).mask(frame[name].isna(), "")
+            cells, gaps = frame[name].astype(str), frame[name].isna()
+            frame[name] = cells.mask(gaps, "") if gaps.any() else cells
     return frame
 
 
@@ -126,40 +141,54 @@ def _read_csv(path: Path, expect: Sequence[str]) -> pd.DataFrame:
     with path.open(encoding="utf-8-sig", newline="") as stream:
         top = list(islice(stream, _HEADER_WITHIN_LINES))
         above, separator = _find_header(top, expect, path)
-        reader = csv.reader(
-            chain(top[above:], stream), delimiter=separator, skipinitialspace=True, strict=True
-        )
-        line, rows = above + 1, {}
-        try:
-            for row in reader:
-                if any(map(str.strip, row)):
-                    rows[line] = tuple(row)  # Unlike lists, these cost the collector nothing.
-                line = above + reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(
-                f"{path}:{line}: cannot read this row ({error}). Check its quotation marks."
-            ) from error
+        rows = _numbered_rows(chain(top[above:], stream), above, separator, path)
+        line, header = next(rows)
+        names = _column_names(header, f"{path}:{line}")
+        parts = [_text_frame({}, names)]
+        while part := dict(islice(rows, _CELLS_AT_ONCE // len(names) + 1)):
+            parts.append(_text_frame(part, names))
+    return pd.concat(parts)
 
-    header = rows.pop(above + 1)
-    names = _column_names(header, f"{path}:{above + 1}")
-    width = max(column for column, name in enumerate(names, 1) if name)
-    for line, cells in rows.items():
-        if len(cells) > width and any(map(str.strip, cells[width:])):
-            raise UserError(
-                f"{path}:{line}: more cells than the header's {width}. Name every column, and "
-                f"put quotation marks around cells that contain {separator!r}."
-            )
-    rows = {line: cells for line, cells in rows.items() if cells != header}  # Joined files.
-    columns = {
-        name: [cells[column].strip() if column < len(cells) else "" for cells in rows.values()]
-        for column, name in enumerate(names)
-        if name
-    }
-    frame = pd.DataFrame(columns, index=pd.Index(list(rows), dtype=int), dtype=str)
-    for name in columns:
-        if frame[name].str.startswith("'").any():
-            frame[name] = frame[name].str.replace(_GUARDED_FORMULA, r"\1", regex=True)
-    return frame
+
+def _numbered_rows(
+    lines: Iterable[str], above: int, separator: str, path: Path
+) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """The header and each row after it, by first line. Joined files repeat the header."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = above + 1
+    try:
+        header = next(reader)
+        width = max(column for column, name in enumerate(header, 1) if name.strip())
+        yield line, tuple(header[:width])
+        line = above + reader.line_num + 1
+        for row in reader:
+            if len(row) > width and any(map(str.strip, row[width:])):
+                raise UserError(
+                    f"{path}:{line}: more cells than the header's {width}. Name every column, and "
+                    f"put quotation marks around cells that contain {separator!r}."
+                )
+            if row != header and any(map(str.strip, row)):
+                yield line, tuple(row[:width])  # Unlike lists, these cost the collector nothing.
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        problem = f"cannot read this row ({error})"
+        if "field limit" in str(error):
+            problem = f"a cell is longer than the limit of {csv.field_size_limit():,} characters"
+        raise UserError(f"{path}:{line}: {problem}. Check its quotation marks.") from error
+
+
+def _text_frame(rows: dict[int, tuple[str, ...]], names: Sequence[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    index, columns = pd.Index(list(rows), dtype=int), {}
+    for place, name in enumerate(names):
+        if name:
+            cells = [row[place] if place < len(row) else "" for row in rows.values()]
+            column = pd.Series(cells, index, dtype=str).str.strip()
+            if column.str.startswith("'").any():
+                column = column.str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)
+            columns[name] = column
+    return pd.DataFrame(columns)
 
 
 def _find_header(lines: Sequence[str], expect: Sequence[str], path: Path) -> tuple[int, str]:
@@ -171,7 +200,7 @@ def _find_header(lines: Sequence[str], expect: Sequence[str], path: Path) -> tup
         for separator in _SEPARATORS:
             start = line[: csv.field_size_limit()]
             cells = next(csv.reader([start], delimiter=separator, skipinitialspace=True))
-            names = {cell.strip().lower() for cell in cells} - {""}
+            names = set(map(column_name, cells)) - {""}
             scores[above, separator] = (len(names & set(expect)), len(names), len(cells) > 1)
         if not expect:
             break
@@ -188,7 +217,12 @@ def _no_header(path: Path, expect: Sequence[str]) -> UserError:
 
 
 def _column_names(header: Iterable[str], place: str) -> list[str]:
-    names = [name.strip().lower() for name in header]
+    names = [*map(column_name, header)]
+    if len(names) > _MAX_COLUMNS:
+        raise UserError(
+            f"{place}: {len(names):,} columns are more than the limit of {_MAX_COLUMNS:,}. "
+            "Leave out those that you do not need."
+        )
     for name, count in Counter(names).items():
         if name and count > 1:
             raise UserError(f"{place}: {count} columns are named {name}. Rename or remove one.")
@@ -199,9 +233,12 @@ def _with_numbers(frame: pd.DataFrame, expect: Sequence[str]) -> pd.DataFrame:
     """Convert the columns of text that hold only numbers, where their decimal mark is certain."""
     readings = {}
     for name in frame.columns:
-        if frame[name].dtype.kind not in "biuf":
+        # The first cells spare a long column of text all further work.
+        if frame[name].dtype.kind not in "biuf" and _decimal_marks(
+            _without_gaps(frame[name].head())
+        ):
             cells = _without_gaps(frame[name])
-            if len(cells) or name not in expect:
+            if (len(cells) or name not in expect) and not cells.str.fullmatch(_CODE).any():
                 readings[name] = cells, _decimal_marks(cells)
     # 1,234 reads both ways; a column that reads only one way tells which this table uses.
     certain = {marks for _, marks in readings.values() if len(marks) == 1}
@@ -221,11 +258,7 @@ def _without_gaps(cells: pd.Series[str]) -> pd.Series[str]:
 
 def _decimal_marks(cells: pd.Series[str]) -> str:
     """The decimal marks with which every cell is a number: none, one or both."""
-    return "".join(
-        mark
-        for mark in ".,"
-        if all(part.str.fullmatch(_number_pattern(mark)).all() for part in (cells.head(), cells))
-    )
+    return "".join(mark for mark in ".," if cells.str.fullmatch(_number_pattern(mark)).all())
 
 
 def _thousands_pattern(mark: str) -> str:

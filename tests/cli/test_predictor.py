@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from wattnas.api import predictor as api
 from wattnas.cli import app
 from wattnas.errors import UserError
 from wattnas.predictors import SavedPredictor
@@ -95,10 +96,68 @@ def test_a_spread_of_accuracies_is_not_taken_for_mixed_percent(table):
     assert "accuracy_std" in predictor("features table.csv")
 
 
-def test_a_constant_target_is_pointed_out():
-    result = CliRunner().invoke(app, "predictor fit table.csv --target constant --out model")
-    assert result.exit_code == 0
-    assert "same constant in every row" in result.stderr
+def test_a_constant_target_is_pointed_out(caplog):
+    predictor("fit table.csv --target constant --out model")
+    assert "same constant in every row" in caplog.text
+
+
+def test_a_spreadsheet_of_partly_measured_rows_becomes_a_shortlist(table):
+    sheet = pd.DataFrame(
+        {
+            "ID": [f"{row:03}" for row in table.index],
+            "Architecture": table["architecture"].str.capitalize(),
+            "Valid Accuracy": (100 * table["valid_accuracy"]).where(table.index % 3 != 1),
+            "Note": "=to do",
+        }
+    )
+    sheet.to_csv("sheet.csv", index=False, sep=";", decimal=",")
+    predictor("fit sheet.csv --out model")
+    predictor("rank model sheet.csv --out next.csv --unmeasured --top 3 --all-columns")
+    shortlist = pd.read_csv("next.csv", dtype={"id": str})
+    assert [*shortlist] == ["architecture", "prediction", "id", "valid_accuracy", "note"]
+    assert shortlist["id"][0] == "001"
+    assert shortlist["architecture"][0] == "Output conv conv <b>pool input : 4>3 3>2 2>1 1>0"
+    assert shortlist["valid_accuracy"].isna().tolist() == [True] * 3
+    assert set(shortlist["note"]) == {"'=to do"}
+
+
+def test_python_ranks_as_the_command_does_and_knows_what_it_learned_from(table):
+    predictor("fit table.csv --train-size 20 --out model")
+    table[["architecture"]].to_csv("new.csv", index=False)
+    predictor("rank model new.csv --out ranked.csv --unmeasured")
+    fitted = api.fit("table.csv", train_size=20)
+    ranked = api.rank(fitted, "new.csv", unmeasured=True)
+    pd.testing.assert_frame_equal(ranked.reset_index(drop=True), pd.read_csv("ranked.csv"))
+    assert len({*ranked["architecture"]} - {*fitted.predictor.examples.architectures}) == 7
+    assert len(ranked) == 7
+    with pytest.raises(UserError, match=r"Every architecture of table\.csv has been measured"):
+        api.rank(fitted, "table.csv", unmeasured=True)
+
+
+def test_an_operation_that_was_never_measured_is_pointed_out(table, caplog):
+    table.replace("norm", "Norm", regex=True).to_csv("new.csv", index=False)
+    api.rank(api.fit("table.csv"), "new.csv")
+    assert "has not learned what these do: Norm." in caplog.text
+
+
+def test_a_huge_table_is_sampled_unless_a_size_is_given(monkeypatch, caplog):
+    monkeypatch.setattr(api, "_ROWS_TO_FIT", 10)
+    with caplog.at_level("INFO", "wattnas"):
+        assert "of 10 rows" in predictor("fit table.csv --model linear --out model")
+    assert "10 random rows of the 27" in caplog.text
+    assert "of 27 rows" in predictor("fit table.csv --model linear --train-size 99 --out model")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rank model bad.csv --out r.csv", "compare bad.csv --model linear", "features bad.csv"],
+)
+def test_a_faulty_architecture_is_named_with_its_line(table, command):
+    predictor("fit table.csv --model linear --out model")
+    table.loc[20, "architecture"] = "resnet"
+    table.to_csv("bad.csv", index=False)
+    with pytest.raises(UserError, match=r"^bad\.csv:22: 'resnet' is not"):
+        predictor(command)
 
 
 def test_a_table_can_be_named_from_the_home_folder(tmp_path, monkeypatch):

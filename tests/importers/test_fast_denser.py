@@ -1,8 +1,11 @@
 import json
 import math
+from contextlib import suppress
 from random import Random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import wattnas
 from wattnas.errors import UserError
@@ -144,6 +147,20 @@ def test_a_faulty_generation_is_named_before_anything_is_written(
     with pytest.raises(UserError, match=f"gen_0.csv.*{message}"):
         imported()
     assert not (tmp_path / "out").exists()
+
+
+@settings(max_examples=70)
+@given(
+    st.sampled_from([*individual(0, 8, 0.5)]),
+    st.sampled_from([None, -1, 1e308, math.nan, 10**30, "", "layer:fc", [], {"accuracy_test": 2}]),
+)
+def test_any_value_in_a_generation_gives_a_run_or_a_message(tmp_path_factory, field, value):
+    folder = tmp_path_factory.mktemp("odd")
+    members = [individual(at, 8 + at, 0.5) | {field: value} for at in range(2)]
+    (folder / "gen_0.csv").write_text(json.dumps(members))
+    with suppress(UserError):
+        (run,) = wattnas.import_results(folder, folder / "out")
+        assert json.dumps(wattnas.open(run.folder).record.summary(), allow_nan=False)
 
 
 def test_one_run_keeps_its_number_and_takes_its_seed(write, source, tmp_path):

@@ -1,7 +1,9 @@
 import hashlib
 import json
 import struct
+import tracemalloc
 from base64 import encodebytes
+from contextlib import suppress
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
@@ -10,7 +12,7 @@ import google_crc32c
 import h5py
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wattnas.api.tables import open_table
@@ -18,7 +20,7 @@ from wattnas.architecture import nasbench101
 from wattnas.errors import UserError
 from wattnas.importers import nasbench
 from wattnas.importers.nasbench import read_nasbench
-from wattnas.spaces.table import Table
+from wattnas.spaces.table import Table, write_table
 
 
 def framed(payload):
@@ -63,6 +65,30 @@ def test_any_changed_byte_is_noticed(tmp_path_factory, position, flip):
     path.write_bytes(damaged)
     with pytest.raises(UserError, match=r"damaged: record \d|neither a TFRecord"):
         read_nasbench(path)
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 4), st.sampled_from([None, True, -1, 1e999, 2**70, "", "1", "é", [], {}]))
+def test_any_value_in_a_whole_record_gives_a_table_or_a_message(tmp_path_factory, field, value):
+    fields = json.loads(record("c", 108, 0.5)[12:-4])
+    fields[field] = value
+    path = tmp_path_factory.getbasetemp() / "odd"
+    path.write_bytes(RECORDS + framed(json.dumps(fields).encode()))
+    with suppress(UserError):
+        write_table(read_nasbench(path), path.with_suffix(".parquet"))
+        assert len(Table.read(path.with_suffix(".parquet")).architectures) == 3
+
+
+def test_records_are_streamed(tmp_path):
+    fields = json.loads(record("a", 108, 0.5)[12:-4])
+    padded = framed(json.dumps(fields).encode() + b" " * 100_000)
+    (tmp_path / "file").write_bytes(padded * 100)
+    read_nasbench(tmp_path / "file")  # Its late imports take memory too.
+    tracemalloc.start()
+    read_nasbench(tmp_path / "file")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(padded) * 30
 
 
 @pytest.mark.parametrize(

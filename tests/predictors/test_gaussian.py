@@ -1,10 +1,12 @@
 import subprocess
 import sys
+import tracemalloc
 from random import Random
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from wattnas.predictors import GaussianProcess, SavedPredictor, gaussian, kernel
 
@@ -84,3 +86,29 @@ def test_a_small_fit_does_not_import_torch():
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_ranking_holds_few_graphs_at_once_however_many_or_large(toy_space):
+    texts, accuracies = toy_space(100)
+    predictor = GaussianProcess().fit(texts, accuracies)
+    long_chain = "conv " * 150 + ": " + " ".join(f"{v}>{v + 1}" for v in range(149))
+    for architectures in texts * 200, [*texts * 2, long_chain]:
+        tracemalloc.start()
+        predictor.predict(architectures)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak < 20e6
+
+
+def test_it_works_on_one_thread_and_leaves_the_callers_number_as_it_was(toy_space, monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, mean = set(), kernel.Posterior.mean
+    monkeypatch.setattr(kernel.Posterior, "mean", lambda *a: seen.update(threads()) or mean(*a))
+    monkeypatch.setattr(gaussian, "learn_kernel", lambda *a: seen.update(threads()) or a[2])
+    with threadpool_limits(2, "blas"):
+        before, (texts, accuracies) = threads(), toy_space(10)
+        predictor = GaussianProcess().fit(texts, accuracies)
+        predictor.predict(texts), predictor.forecast(texts)
+        assert (seen, threads()) == ({1}, before)

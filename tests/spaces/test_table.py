@@ -1,8 +1,11 @@
+from random import Random
+
 import pandas as pd
 import pytest
 
 from wattnas.architecture import nasbench101
 from wattnas.errors import UserError
+from wattnas.spaces import likeness
 from wattnas.spaces.table import Table, write_table
 
 A, B = "input a output : 0>1 1>2", "input a b output : 0>1 0>2 1>3 2>3"
@@ -26,6 +29,29 @@ def test_rows_with_gaps_are_left_out_and_spellings_are_kept(table_of):
 def test_accuracies_that_are_all_in_percent_become_fractions(table_of):
     table = table_of("architecture,test_acc,seconds", f"{A},91,91", f"{B},50,0.5")
     assert table.numeric().to_dict("list") == {"test_acc": [0.91, 0.5], "seconds": [91, 0.5]}
+
+
+def test_a_heading_that_says_percent_settles_a_collapsed_training(table_of):
+    table = table_of("architecture,Accuracy (%)", f"{A},70", f"{B},1")
+    assert table.column("accuracy (%)").tolist() == [0.7, 0.01]
+
+
+def test_part_of_a_table_keeps_the_unit_of_the_whole(table_of):
+    table = table_of("architecture,acc %,joules", f"{A},70,", f"{B},1,2")
+    assert table.having("acc %", "joules").column("acc %").tolist() == [0.01]
+
+
+@pytest.mark.parametrize("rows_per_block", [7, 1000])
+def test_likeness_counts_the_traits_in_which_graphs_differ(monkeypatch, rows_per_block):
+    monkeypatch.setattr(likeness, "_ROWS_PER_BLOCK", rows_per_block)
+    random = Random(0)
+    crowd = [f"layer:a w:{random.randrange(99)} " * random.randint(1, 30) for _ in range(60)]
+    texts = [*crowd, "layer:b w:1", "layer:b w:2", "layer:c w:1", "output b input : 2>1 1>0"]
+    distances = likeness.Likeness(texts).distances_from(60)
+    distances -= distances[60]
+    # Another option is two traits; another operation brings its degrees, edges and option along.
+    assert distances[60:].tolist() == [0, 2, 10, 1]
+    assert distances[:60].min() >= 10
 
 
 @pytest.mark.parametrize(

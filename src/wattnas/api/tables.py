@@ -12,9 +12,13 @@ from wattnas.runs.run import Run
 from wattnas.spaces.table import Table
 from wattnas.tabular import NoHeaderError
 
+Source = Table | str | PathLike[str]
 
-def open_table(source: str | PathLike[str]) -> Table:
+
+def open_table(source: Source) -> Table:
     """Open a Parquet or CSV file, a run's folder, or `nasbench101`, which is downloaded once."""
+    if isinstance(source, Table):
+        return source
     path = Path(source).expanduser()
     if path.is_dir():
         return _run_table(path)

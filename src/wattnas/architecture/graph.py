@@ -1,16 +1,19 @@
 """One graph form for the three spellings of an architecture."""
 
 import re
-from collections.abc import Sequence
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import Any, NamedTuple
 
 from wattnas.architecture.phenotype import Phenotype
 from wattnas.errors import UserError
 
 INPUT, OUTPUT = "input", "output"
-MAX_VERTICES = 1024
+MAX_VERTICES, MAX_EDGES, MAX_CHARACTERS = 1024, 8192, 2**18
 
 Edges = tuple[tuple[int, int], ...]
 Options = tuple[tuple[str, str], ...]
@@ -45,6 +48,10 @@ class Graph(NamedTuple):
 
 def parse_graph(text: str) -> Graph:
     """Read a graph spelling, a NAS-Bench-201 string or a phenotype."""
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(
+            f"An architecture has up to {MAX_CHARACTERS:,} characters, not {len(text):,}."
+        )
     names, colon, wiring = text.partition(":")
     start = names.lstrip()
     if start.startswith("|"):
@@ -79,15 +86,17 @@ def canonical(graph: Graph) -> Graph:
 
     colours = _ranks([*zip(graph.depths(), graph.operations, _options(graph), strict=True)])
     while (distinct := max(colours) + 1) < size:
-        colour = colours.__getitem__
+        colour, members = colours.__getitem__, Counter(colours)
         colours = _ranks(
             [
-                (colour(v), *sorted(map(colour, before[v])), -1, *sorted(map(colour, after[v])))
-                for v in range(size)
+                (c, *sorted(map(colour, before[v])), -1, *sorted(map(colour, after[v])))
+                if members[c] > 1
+                else (c,)
+                for v, c in enumerate(colours)
             ]
         )
         if max(colours) + 1 == distinct:
-            tied = colours.index(min(c for c in colours if colours.count(c) > 1))
+            tied = colours.index(min(c for c in members if members[c] > 1))
             colours = _ranks([(c, vertex != tied) for vertex, c in enumerate(colours)])
 
     order = sorted(range(size), key=colours.__getitem__)
@@ -96,6 +105,16 @@ def canonical(graph: Graph) -> Graph:
         tuple(sorted((colours[source], colours[target]) for source, target in graph.edges)),
         tuple(graph.options[vertex] for vertex in order) if graph.options else (),
     )
+
+
+def packed(wirings: Iterable[Edges]) -> bytes:
+    """The source and target of every edge in turn, as 16-bit integers: the way into an array."""
+    return b"".join(map(_packed, wirings))
+
+
+@lru_cache(maxsize=2**15)
+def _packed(edges: Edges) -> bytes:
+    return array("h", chain.from_iterable(edges)).tobytes()
 
 
 def _options(graph: Graph) -> tuple[Options, ...]:
@@ -118,7 +137,10 @@ class _Ends(NamedTuple):
 # The halves of a spelling are cached apart, because a space has far fewer of each than of graphs.
 @lru_cache(maxsize=2**14)
 def _read_operations(text: str) -> tuple[tuple[str, ...], _Ends]:
-    names = tuple(text.split())
+    # Spreadsheets and editors capitalise the first word of a cell.
+    names = tuple(
+        name.lower() if name.lower() in (INPUT, OUTPUT) else name for name in _words(text)
+    )
     if not 0 < len(names) <= MAX_VERTICES:
         raise UserError(f"A graph has 1 to {MAX_VERTICES} operations, not {len(names)}.")
     source, sink = (names.index(end) if names.count(end) == 1 else None for end in (INPUT, OUTPUT))
@@ -129,7 +151,7 @@ def _read_operations(text: str) -> tuple[tuple[str, ...], _Ends]:
 def _read_wiring(text: str, ends: _Ends) -> tuple[tuple[int, ...] | None, Edges]:
     """The live vertices in order (None if that is all of them as they stand) and their edges."""
     size, source, sink = ends
-    edges = {_read_edge(token, size) for token in text.split()}
+    edges = {_read_edge(token, size) for token in _words(text)}
     # With no single input or output, one is added before all sources or after all sinks.
     if source is None:
         source, fed = size, {sink, *(target for _, target in edges)}
@@ -141,6 +163,11 @@ def _read_wiring(text: str, ends: _Ends) -> tuple[tuple[int, ...] | None, Edges]
     if not live_edges:
         raise UserError("No path leads from input to output. Check the edges.")
     return None if order == tuple(range(size)) else order, live_edges
+
+
+def _words(text: str) -> list[str]:
+    """A comma may follow each word, and stand inside one: `conv(3,3), pool`."""
+    return f"{text} ".replace(", ", " ").split()
 
 
 @lru_cache(maxsize=2**12)
@@ -161,6 +188,8 @@ def _pruned(
     edges: Sequence[tuple[int, int]], source: int, sink: int
 ) -> tuple[tuple[int, ...], Edges]:
     """The ends and the vertices on paths between them, in order, and the edges renumbered."""
+    if len(edges) > MAX_EDGES:
+        raise UserError(f"A graph has up to {MAX_EDGES:,} edges, not {len(edges):,}.")
     if any(origin >= target for origin, target in edges):
         order = _topological_order(edges)
         position = {vertex: place for place, vertex in enumerate(order)}
@@ -176,8 +205,14 @@ def _pruned(
     inner = dict.fromkeys(origin for origin, _ in edges if origin in live and origin != source)
     inner.pop(sink, None)
     number = {vertex: place for place, vertex in enumerate((source, *inner, sink))}
-    kept = sorted((number[a], number[b]) for a, b in edges if a in live and b in live)
+    kept = sorted(_edge(number[a], number[b]) for a, b in edges if a in live and b in live)
     return tuple(number), tuple(kept)
+
+
+@lru_cache(maxsize=2**12)
+def _edge(source: int, target: int) -> tuple[int, int]:
+    """One object for all graphs that have it, which keeps a table's wirings in the CPU's cache."""
+    return source, target
 
 
 def _topological_order(edges: Sequence[tuple[int, int]]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wattnas.data.collection import SPLIT_NAMES, Collection, Size
@@ -12,8 +12,14 @@ from wattnas.errors import UserError, suggest
 from wattnas.tabular import read_table
 
 _PATH_COLUMNS = (
-    *("path", "filepath", "file_path", "file path", "image_path", "image path"),
-    *("file", "filename", "file_name", "file name", "image"),
+    "path",
+    "filepath",
+    "file_path",
+    "image_path",
+    "file",
+    "filename",
+    "file_name",
+    "image",
 )
 _LABEL_COLUMNS = ("label", "class", "category", "target")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # Not 007, which would come back as 7.
@@ -34,8 +40,9 @@ def read_label_table(table: Path, size: Size | None) -> Collection:
 
     wanted = [required(_PATH_COLUMNS), required(_LABEL_COLUMNS), "split", "group"]
     rows = frame.reindex(columns=wanted, fill_value="")
-    for name in (wanted[1], "group"):
-        rows[name] = rows[name].map(_first_spellings(rows[name].unique().tolist()))
+    # Letter case can tell classes apart, but a group taken for two would leak between splits.
+    rows[wanted[1]] = _as_first_spelled(rows[wanted[1]].tolist(), _look)
+    rows["group"] = _as_first_spelled(rows["group"].tolist(), lambda cell: _look(cell).casefold())
     integers = all(map(_INTEGER.fullmatch, set(rows[wanted[1]])))
     folder = table.parent
     files = []
@@ -61,8 +68,13 @@ def read_label_table(table: Path, size: Size | None) -> Collection:
     return read_files(files, table, size, notes if unused else ())
 
 
-def _first_spellings(cells: Sequence[str]) -> dict[str, str]:
-    """Map cells that look alike (another kind of space, a composed accent) to the first of them."""
+def _as_first_spelled(cells: Sequence[str], look: Callable[[str], str]) -> list[str]:
+    """Each cell as the first one that has the same `look`."""
     first: dict[str, str] = {}
-    looks = {cell: " ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells}
-    return {cell: first.setdefault(look, cell) for cell, look in looks.items()}
+    spelling = {cell: first.setdefault(look(cell), cell) for cell in dict.fromkeys(cells)}
+    return [spelling[cell] for cell in cells]
+
+
+def _look(cell: str) -> str:
+    """The same for another kind of space, or a composed accent."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())

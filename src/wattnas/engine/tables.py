@@ -36,6 +36,7 @@ _COLUMNS: dict[Cost, str] = {
     "parameters": "parameters",
 }
 _RESULTS = (*_COLUMNS.values(), "watts", "train_seconds", "test_accuracy")
+_FOR_IMAGES = ("preset", "grammar", "structure", "size", "augmentation", "start_from", "partition")
 
 
 def search_table(
@@ -64,15 +65,7 @@ def search_table(
 
 def _fitted(settings: Settings, table: Table) -> Settings:
     """With the defaults for this table filled in."""
-    for name in (
-        "preset",
-        "grammar",
-        "structure",
-        "size",
-        "augmentation",
-        "start_from",
-        "partition",
-    ):
+    for name in _FOR_IMAGES:
         if getattr(settings, name):
             raise UserError(
                 f"{table.path} is a table of results, so the setting {name} has no use."
@@ -101,7 +94,8 @@ def _searchable(
     columns = {name: table.column(name) for name in _RESULTS if name in table.frame}
     results = pd.DataFrame({"target": accuracy, **columns}).reindex(columns=["target", *_RESULTS])
     digest = hashlib.sha256(results.to_numpy(float).tobytes())
-    digest.update("\n".join(table.architectures).encode())
+    for row, text in enumerate(table.architectures):
+        digest.update(f"\n{text}".encode() if row else text.encode())
     return TableSpace(table.architectures), results, digest.hexdigest()
 
 

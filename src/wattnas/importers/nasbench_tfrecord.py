@@ -1,6 +1,5 @@
 """NAS-Bench-101's official files, and EC-NAS-Bench's, which add energy."""
 
-import json
 import math
 from array import array
 from base64 import b64decode
@@ -13,6 +12,7 @@ import pandas as pd
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from wattnas.architecture.nasbench101 import cell
 from wattnas.errors import UserError
@@ -20,6 +20,7 @@ from wattnas.importers.nasbench_results import MEASURES, results_table
 from wattnas.importers.tfrecord import read_records
 
 _JOULES_PER_KWH = 3.6e6
+_FIELDS = TypeAdapter(tuple[str, int, str, str, str])
 _SCHEMA = """
 name: "nasbench.proto"
 message_type {
@@ -47,13 +48,13 @@ def read_nasbench_tfrecord(path: Path) -> pd.DataFrame:
     budgets: defaultdict[int, _Runs] = defaultdict(_Runs)
     for number, payload in read_records(path):
         try:
-            key, epochs, bits, operations, encoded = json.loads(payload)
+            key, epochs, bits, operations, encoded = _FIELDS.validate_json(payload)
             training = training_class.FromString(b64decode(encoded))
             if key not in rows:
                 rows[key] = len(cells)
                 cells.append((_architecture(bits, operations), key, training.parameters))
-            budgets[int(epochs)].add(rows[key], training)
-        except (ValueError, TypeError, AttributeError, DecodeError) as error:
+            budgets[epochs].add(rows[key], training)
+        except (ValueError, DecodeError) as error:
             raise UserError(f"{path}: record {number} is not a NAS-Bench-101 result.") from error
         except UserError as error:
             raise UserError(f"{path}: record {number}: {error}") from None

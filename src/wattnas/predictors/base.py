@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 from sklearn.base import BaseEstimator, RegressorMixin
+from threadpoolctl import ThreadpoolController
 
 from wattnas.architecture.graph import Graph, parse_graph
 from wattnas.errors import UserError
-from wattnas.predictors.batch import Array
+from wattnas.predictors.batch import Array, batch_slices
 from wattnas.predictors.metrics import Scores
 
 if TYPE_CHECKING:
@@ -27,6 +30,20 @@ PREDICTORS: dict[str, type[Predictor]] = {}
 MIN_ROWS = 2
 
 _GRAPHS_AT_ONCE = 1024  # With 4,096, cache misses and garbage collection made ranking 1.5x slower.
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """For linear algebra on small matrices, where more threads only wait for each other.
+
+    NumPy and SciPy each keep a pool that spins between calls, which on a busy machine is ruinous.
+    """
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -99,7 +116,8 @@ class Predictor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         examples = Examples.checked(architectures, targets, extras)
         if len(examples.targets) < MIN_ROWS:
             raise UserError(f"A predictor needs at least {MIN_ROWS} rows to learn from.")
-        self.learn(examples)
+        with one_thread():
+            self.learn(examples)
         self.examples_ = examples
         return self
 
@@ -116,8 +134,9 @@ class Predictor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         )
 
     def predict(self, architectures: Iterable[str], extras: ArrayLike | None = None) -> Array:
-        """Predictions in the target's units. Memory does not grow with their number."""
-        parts = [self.estimate(*chunk) for chunk in self._chunks(architectures, extras)]
+        """Predictions in the target's units. Only about a thousand graphs are held at once."""
+        with one_thread():
+            parts = [self.estimate(*chunk) for chunk in self._chunks(architectures, extras)]
         return np.concatenate([np.empty(0), *parts])
 
     def evaluate(
@@ -136,12 +155,15 @@ class Predictor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _chunks(
         self, architectures: Iterable[str], extras: ArrayLike | None
     ) -> Iterator[tuple[list[Graph], Array]]:
-        texts = _texts(architectures)
+        texts = architectures if isinstance(architectures, pd.Series) else _texts(architectures)
         matrix = _extras(extras, len(texts))
         self._check_width(matrix)
         for start in range(0, len(texts), _GRAPHS_AT_ONCE):
             rows = slice(start, start + _GRAPHS_AT_ONCE)
-            yield list(map(parse_graph, texts[rows])), matrix[rows]
+            part = texts.iloc[rows].tolist() if isinstance(texts, pd.Series) else texts[rows]
+            graphs = list(map(parse_graph, part))
+            for batch in batch_slices(graphs):
+                yield graphs[batch], matrix[rows][batch]
 
     def _check_width(self, extras: Array) -> None:
         if (given := extras.shape[1]) != (fitted := self.examples.extras.shape[1]):

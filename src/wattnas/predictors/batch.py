@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wattnas.architecture.graph import Graph
+from wattnas.architecture.graph import Graph, packed
 
 Array = NDArray[np.floating]
 
@@ -44,12 +44,12 @@ class GraphBatch:
 
     @classmethod
     def of(cls, graphs: Sequence[Graph], operations: Sequence[str]) -> Self:
-        names, edges, _ = zip(*graphs, strict=True)
+        names, edges = [graph.operations for graph in graphs], [graph.edges for graph in graphs]
         sizes = np.fromiter(map(len, names), np.intp)
         size, count = sizes.max(), len(graphs)
 
         owner = np.repeat(np.arange(count), np.fromiter(map(len, edges), np.intp))
-        ends = np.fromiter(chain.from_iterable(chain.from_iterable(edges)), np.intp)
+        ends = np.frombuffer(packed(edges), np.int16).astype(np.intp)
         sources, targets = ends[::2], ends[1::2]
         targets = np.where(targets == sizes[owner] - 1, size - 1, targets)
         cells = np.bincount((sources * size + targets) * count + owner, minlength=size**2 * count)

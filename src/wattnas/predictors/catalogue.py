@@ -10,6 +10,8 @@ from wattnas.errors import UserError, suggest
 from wattnas.predictors.base import PREDICTORS, Predictor
 
 DEFAULT = "gp"
+QUICK = (DEFAULT, "linear", "forest", "xgboost")
+"""Those that fit a few hundred rows within a second."""
 THESIS = (
     *(
         f"{name}:encoding={encoding}"
@@ -32,7 +34,7 @@ def make_predictor(spelling: str = DEFAULT, **settings: object) -> Predictor:
         if not equals:
             raise UserError(f"{setting!r} in {spelling} is not of the form KEY=VALUE.")
         settings[key.strip()] = value.strip()
-    return _configured(_predictor_class("gp" if name == "default" else name), settings)
+    return _configured(_predictor_class(DEFAULT if name == "default" else name), settings)
 
 
 def spell(predictor: Predictor) -> str:

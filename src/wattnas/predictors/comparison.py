@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,14 @@ from wattnas.predictors.batch import Array
 from wattnas.predictors.metrics import Scores
 
 Rows = NDArray[np.intp]
+Texts: TypeAlias = "Sequence[str] | NDArray[np.object_] | pd.Series[str]"
 
 _LABELS = ["model", "split", "test_rows"]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    train_size: int
     splits: pd.DataFrame
     """A row per `model` and `split`: `test_rows`, the `Scores`, `fit_seconds`, `query_seconds`."""
     true: Array
@@ -50,7 +53,7 @@ def _described(values: "pd.Series[float]") -> dict[str, object]:
 
 def compare(
     predictors: Mapping[str, Predictor],
-    architectures: Sequence[str],
+    architectures: Texts,
     targets: ArrayLike,
     truth: ArrayLike | None = None,
     *,
@@ -65,7 +68,7 @@ def compare(
 
     NaN marks a gap. Times are wall-clock and include parsing and features.
     """
-    texts, labels = np.asarray(architectures, object), np.asarray(targets, float)
+    texts, labels = pd.Series(architectures, dtype=str), np.asarray(targets, float)
     true = labels if truth is None else np.asarray(truth, float)
     known = np.empty((len(texts), 0)) if extras is None else np.asarray(extras, float)
     records, first = [], {}
@@ -74,20 +77,20 @@ def compare(
         for name, template in predictors.items():
             predictor = clone(template).set_params(seed=template.seed + split)
             started = time.perf_counter()
-            predictor.fit(texts[train], labels[train], known[train])
+            predictor.fit(texts.iloc[train], labels[train], known[train])
             fitted = time.perf_counter()
-            predicted = predictor.predict(texts[test], known[test])
+            predicted = predictor.predict(texts.iloc[test], known[test])
             times = {"fit_seconds": fitted - started, "query_seconds": time.perf_counter() - fitted}
             scores = asdict(Scores.of(predicted, true[test]))
             records.append({"model": name, "split": split, "test_rows": len(test)} | scores | times)
             if split == 0:
                 first[name], first_true = predicted, true[test]
             on_result(name)
-    return Comparison(pd.DataFrame(records), first_true, first)
+    return Comparison(train_size, pd.DataFrame(records), first_true, first)
 
 
 def draw_splits(
-    architectures: NDArray[np.object_],
+    architectures: Texts,
     targets: Array,
     truth: Array,
     train_size: int,
@@ -95,12 +98,13 @@ def draw_splits(
     seed: int,
 ) -> Iterator[tuple[Rows, Rows]]:
     """Endless training and test rows. No test row repeats an architecture of a training row."""
-    identity, _ = pd.factorize(architectures)
+    texts = pd.Series(architectures, dtype=str)
     labelled, scored = np.flatnonzero(~np.isnan(targets)), np.flatnonzero(~np.isnan(truth))
     random = np.random.default_rng(seed)
     while True:
         train = random.permutation(labelled)[:train_size]
-        test = random.permutation(scored[~np.isin(identity[scored], identity[train])])[:test_size]
+        is_trained_on = texts.isin(texts.iloc[train]).to_numpy()
+        test = random.permutation(scored[~is_trained_on[scored]])[:test_size]
         if len(train) < max(train_size, MIN_ROWS) or len(test) < MIN_ROWS:
             raise UserError(
                 f"{len(labelled)} labelled rows are too few to train on {train_size} and test on "

@@ -12,6 +12,7 @@ from wattnas.errors import UserError
 from wattnas.predictors.batch import Array, common_operations
 
 _MAX_FLAT_VERTICES = 64
+_MAX_ENTRIES = 2**27  # of whole adjacency matrices: half a gigabyte, of which a model holds a few
 
 
 @dataclass(frozen=True)
@@ -34,22 +35,30 @@ class Encoding:
         Padding is zero, and so is the row of an unknown operation.
         """
         size = max(self.size, *(len(graph.operations) for graph in graphs))
+        if len(graphs) * size**2 > _MAX_ENTRIES:
+            raise UserError(
+                f"{len(graphs):,} graphs of up to {size} vertices are too much for this model. "
+                "Lower --train-size, or use --model gp."
+            )
+        return self._cut_to(size, graphs)
+
+    def standard(self, graphs: Sequence[Graph]) -> Array:
+        """Both arrays in canonical order, cut to `size` and flattened: 84 for NAS-Bench-101."""
+        parts = self._cut_to(self.size, [canonical(graph) for graph in graphs])
+        return np.hstack([part.reshape(len(graphs), -1) for part in parts])
+
+    def _cut_to(self, size: int, graphs: Sequence[Graph]) -> tuple[Array, Array]:
         column = {name: place for place, name in enumerate(self.operations)}
         adjacency = np.zeros((len(graphs), size, size), np.float32)
         one_hot = np.zeros((len(graphs), size, len(column)), np.float32)
         for row, graph in enumerate(graphs):
             for source, target in graph.edges:
-                adjacency[row, source, target] += 1
-            for vertex, name in enumerate(graph.operations):
+                if target < size:
+                    adjacency[row, source, target] += 1
+            for vertex, name in enumerate(graph.operations[:size]):
                 if name in column:
                     one_hot[row, vertex, column[name]] = 1
         return adjacency, one_hot
-
-    def standard(self, graphs: Sequence[Graph]) -> Array:
-        """Both arrays in canonical order, cut to `size` and flattened: 84 for NAS-Bench-101."""
-        adjacency, one_hot = self.graph([canonical(graph) for graph in graphs])
-        parts = adjacency[:, : self.size, : self.size], one_hot[:, : self.size]
-        return np.hstack([part.reshape(len(graphs), -1) for part in parts])
 
 
 def floored(targets: Array) -> Array:

@@ -118,6 +118,7 @@ class Boosting(FlatPredictor):
             max_depth=self.depth,
             learning_rate=self.rate,
             colsample_bytree=self.feature_share,
+            n_jobs=1,
             random_state=self.seed,
         )
 

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from scipy import linalg, special
 
 from wattnas.architecture.graph import Graph
-from wattnas.predictors.base import Examples, Predictor
+from wattnas.predictors.base import Examples, Predictor, one_thread
 from wattnas.predictors.batch import Array
 from wattnas.predictors.features import Features
 from wattnas.predictors.kernel import Kernel, Posterior, learn_kernel
@@ -93,11 +93,12 @@ class GaussianProcess(Predictor):
         """Predictions with their uncertainty, calibrated on left-out training rows."""
         scores: list[Array] = [np.empty(0)]
         deviations: list[Array] = [np.empty(0)]
-        for graphs, known in self._chunks(architectures, extras):
-            x = self._features(graphs, known)
-            scores.append(self._scores(graphs, x))
-            deviations.append(self._posterior.deviation(x))
-        spread = np.concatenate(deviations) * self._calibration()
+        with one_thread():
+            for graphs, known in self._chunks(architectures, extras):
+                x = self._features(graphs, known)
+                scores.append(self._scores(graphs, x))
+                deviations.append(self._posterior.deviation(x))
+            spread = np.concatenate(deviations) * self._calibration()
         return Forecast(np.concatenate(scores), spread, self._warp)
 
     def state(self) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, numpy, safe_open
 
 from wattnas.data.cache import write_atomically
 from wattnas.errors import UserError
-from wattnas.predictors.base import Examples, Predictor
+from wattnas.predictors.base import Examples, Predictor, one_thread
 from wattnas.predictors.catalogue import make_predictor
 
 FORMAT_VERSION = 1
@@ -45,14 +45,14 @@ class SavedPredictor:
         }
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         try:
-            with write_atomically(Path(path)) as stream:
+            with write_atomically(Path(path).expanduser()) as stream:
                 stream.write(numpy.save(contiguous, {_KEY: json.dumps(header)}))
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        if not Path(path).is_file():
+        if not (path := Path(path).expanduser()).is_file():
             raise UserError(f"There is no file {path}. Make one with wattnas predictor fit.")
         try:
             with safe_open(path, "numpy") as file:
@@ -77,6 +77,7 @@ def _restored(header: dict[str, Any], arrays: dict[str, Any]) -> Predictor:
     predictor = make_predictor(header["model"], **header["settings"])
     architectures = json.loads(arrays.pop("architectures").tobytes())
     examples = Examples(architectures, arrays.pop("targets"), arrays.pop("extras"))
-    predictor.restore(examples, {name.removeprefix(_STATE): a for name, a in arrays.items()})
+    with one_thread():
+        predictor.restore(examples, {name.removeprefix(_STATE): a for name, a in arrays.items()})
     predictor.examples_ = examples
     return predictor

@@ -2,22 +2,22 @@
 
 import logging
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from io import TextIOWrapper
-from itertools import chain
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from wattnas.architecture import nasbench101
 from wattnas.architecture.graph import Graph, canonical, parse_graph
 from wattnas.data.cache import write_atomically
 from wattnas.errors import UserError
-from wattnas.tabular import numeric_column, read_table, write_csv
+from wattnas.tabular import column_name, numeric_column, read_table, write_csv
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +28,10 @@ _ACCURACY = re.compile(r"accuracy|(?<![a-z])acc(?![a-z])", re.IGNORECASE)
 _ABOUT_ACCURACY = re.compile(
     r"(?<![a-z])(std|stdev|sd|sem|var|variance|rank|drop|delta|diff)(?![a-z])", re.IGNORECASE
 )
+_IN_PERCENT = re.compile("%|percent")
 _COST = re.compile(
     r"(?<![a-z])(joules|energy|watts|power|seconds|time|latency|ms|macs|flops|param(eter)?s|"
-    r"bytes|memory|size|cost|loss|error)(?![a-z])",
+    r"bytes|memory|size|cost|loss|error|err|mse|rmse|mae|perplexity)(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -53,7 +54,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
                 frame.to_parquet(stream, index=False, row_group_size=_ROWS_AT_ONCE)
             else:
                 with TextIOWrapper(stream, "utf-8", newline="") as text:
-                    write_csv(chain([frame.columns], frame.itertuples(index=False)), text)
+                    write_csv(frame, text)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -65,6 +66,7 @@ class Table:
     frame: pd.DataFrame
     """Indexed by the line or row that a message should name."""
     path: Path
+    _columns: "dict[str, pd.Series[float]]" = field(default_factory=dict, repr=False)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -77,37 +79,48 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
-    @cached_property
-    def graphs(self) -> list[Graph]:
-        graphs: list[Graph] = []
-        try:
-            graphs.extend(map(parse_graph, self._texts))
-        except UserError as error:
-            raise UserError(f"{self.path}:{self.frame.index[len(graphs)]}: {error}") from None
-        return graphs
+    def __contains__(self, column: str) -> bool:
+        return column_name(column) in self.frame
 
     @property
+    def texts(self) -> "pd.Series[str]":
+        """The architectures, unchecked. `architectures` costs a parse of each, and more memory."""
+        return self.frame[ARCHITECTURE].astype(str)
+
+    def each_graph(self) -> Iterator[Graph]:
+        """Row by row, so that a large table's graphs need not all be held."""
+        texts = self.texts
+        for start in range(0, len(texts), _ROWS_AT_ONCE):
+            part = texts.iloc[start : start + _ROWS_AT_ONCE]
+            for line, text in zip(part.index, part.tolist(), strict=True):
+                try:
+                    yield parse_graph(text)
+                except UserError as error:
+                    raise UserError(f"{self.path}:{line}: {error}") from None
+
+    def check_architectures(self) -> None:
+        """Report the first faulty one here, where its row is known."""
+        for _ in self.each_graph():
+            pass
+
+    @cached_property
+    def graphs(self) -> list[Graph]:
+        return list(self.each_graph())
+
+    @cached_property
     def architectures(self) -> list[str]:
-        """As the table spells them."""
-        _ = self.graphs  # A faulty one is reported here, where its row is known.
-        return self._texts
+        """As the table spells them, and checked."""
+        self.check_architectures()
+        return self.texts.tolist()
 
     def column(self, name: str) -> "pd.Series[float]":
-        """Numbers with NaN for gaps. Accuracies that are all in percent become fractions."""
-        name = name.strip().lower()
-        values = numeric_column(self.frame, name, self.path)
-        self._refuse(values.abs() == np.inf, values, "is not finite. Correct it or leave it empty.")
-        if not is_accuracy(name):
-            return values
-        self._refuse((values < 0) | (values > 100), values, "is not an accuracy. Write 0 to 1.")
-        percent, fractions = values > 1, (values > 0) & (values <= 1)
-        if percent.any() and fractions.any():
-            odd = percent if percent.sum() <= fractions.sum() else fractions
-            self._refuse(odd, values, "mixes percent with fractions. Write all from 0 to 1.")
-        if percent.any():
-            logger.info("%s: reading %s as percent", self.path, name)
-            return values / 100
-        return values
+        """Numbers with NaN for gaps. Accuracies in percent become fractions."""
+        if (name := column_name(name)) not in self._columns:
+            values = numeric_column(self.frame, name, self.path)
+            infinite = values.abs() == np.inf
+            self._refuse(infinite, values, "is not finite. Correct it or leave it empty.")
+            self._columns[name] = self._as_fractions(values) if is_accuracy(name) else values
+        return self._columns[name]
 
     def numeric(self) -> pd.DataFrame:
         """All columns of numbers."""
@@ -122,42 +135,60 @@ class Table:
                 f"{self.path} has too few rows with a value in {' and '.join(names)}: "
                 f"{rows}, where at least {at_least} are needed."
             )
-        return type(self)(self.frame[complete], self.path)
+        return self if complete.all() else self.take(np.flatnonzero(complete))
 
     def sample(self, rows: int | None, seed: int) -> Self:
         """That many random rows, or all if there are no more."""
         if rows is None or rows >= len(self):
             return self
-        return type(self)(self.frame.sample(rows, random_state=seed), self.path)
+        return self.take(pd.RangeIndex(len(self)).to_series().sample(rows, random_state=seed))
+
+    def take(self, rows: "NDArray[np.intp] | pd.Series[int]") -> Self:
+        """The rows at these positions. A column that has been read keeps its unit."""
+        columns = {name: values.iloc[rows] for name, values in self._columns.items()}
+        return type(self)(self.frame.iloc[rows], self.path, columns)
 
     def query(self, architecture: str | Graph) -> dict[str, float]:
         """The results of an architecture, however it is numbered, without the gaps."""
         graph = parse_graph(architecture) if isinstance(architecture, str) else architecture
-        rows = self._rows_by_hash(graph) or self._rows_by_form.get(canonical(graph))
-        if not rows:
+        if (row := self._row_by_hash(graph)) is None:
+            row = self._row_by_form.get(canonical(graph))
+        if row is None:
             raise UserError(f"{self.path} has no row for {graph.spelled()}.")
-        return {str(name): value for name, value in self._results.iloc[rows[0]].dropna().items()}
-
-    @cached_property
-    def _texts(self) -> list[str]:
-        return self.frame[ARCHITECTURE].astype(str).tolist()
+        return {str(name): value for name, value in self._results.iloc[row].dropna().items()}
 
     @cached_property
     def _results(self) -> pd.DataFrame:
         return self.numeric()
 
     @cached_property
-    def _rows_by_form(self) -> dict[Graph, list[int]]:
-        rows: dict[Graph, list[int]] = {}
-        for row, graph in enumerate(self.graphs):
-            rows.setdefault(canonical(graph), []).append(row)
+    def _row_by_form(self) -> dict[Graph, int]:
+        rows: dict[Graph, int] = {}
+        for row, graph in enumerate(self.each_graph()):
+            rows.setdefault(canonical(graph), row)
         return rows
 
-    def _rows_by_hash(self, graph: Graph) -> Sequence[int]:
+    def _row_by_hash(self, graph: Graph) -> int | None:
         """Spares NAS-Bench-101 the canonical forms of all its cells."""
         if "hash" not in self.frame or not nasbench101.is_valid(graph):
-            return []
-        return np.flatnonzero(self.frame["hash"] == nasbench101.official_hash(graph)).tolist()
+            return None
+        rows = np.flatnonzero(self.frame["hash"] == nasbench101.official_hash(graph))
+        return int(rows[0]) if len(rows) else None
+
+    def _as_fractions(self, values: "pd.Series[float]") -> "pd.Series[float]":
+        self._refuse((values < 0) | (values > 100), values, "is not an accuracy. Write 0 to 1.")
+        percent, fractions = values > 1, (values > 0) & (values <= 1)
+        if not percent.any():
+            return values
+        if not _IN_PERCENT.search(str(values.name)):
+            self._refuse(
+                percent if percent.sum() <= fractions.sum() else fractions,
+                values,
+                "mixes percent with fractions. Write all from 0 to 1, or if all are percent, "
+                "add % to the column's name.",
+            )
+        logger.info("%s: reading %s as percent", self.path, values.name)
+        return values / 100
 
     def _refuse(self, faulty: "pd.Series[bool]", values: "pd.Series[float]", why: str) -> None:
         if faulty.any():

@@ -25,10 +25,22 @@ def seeded(seed: int) -> Iterator[None]:
             torch.set_flush_denormal(False)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """These networks are so small that more threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def tensors(*arrays: Array) -> list[Tensor]:
     return [torch.tensor(array, dtype=torch.float32) for array in arrays]
 
 
+@_one_thread()
 def train(
     network: nn.Module,
     inputs: Sequence[Tensor],
@@ -52,6 +64,7 @@ def train(
             schedule.step()
 
 
+@_one_thread()
 @torch.no_grad()
 def infer(network: nn.Module, inputs: Sequence[Tensor]) -> Array:
     network.eval()
