@@ -5,12 +5,12 @@ from os import PathLike
 from typing import Any
 
 import pandas as pd
-import psutil
 
 from wattnas.api.tables import open_table
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.phenotype import Phenotype
 from wattnas.data.images import ImageData
+from wattnas.data.limits import memory_bytes
 from wattnas.data.load import load_images
 from wattnas.errors import UserError, suggest
 from wattnas.spaces.table import ARCHITECTURE, Table
@@ -60,7 +60,7 @@ def _require_phenotypes(table: Table) -> None:
 
 def _networks(table: Table, data: ImageData) -> tuple[list[str], dict[str, Architecture]]:
     """Each row's name for its network, and the distinct networks by name."""
-    limit_bytes = psutil.virtual_memory().total // 2
+    limit_bytes = memory_bytes() // 2
     texts, names = table.frame[ARCHITECTURE], {}
     networks: dict[str, Architecture] = {}
     for line, text in texts.drop_duplicates().items():
