@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -13,6 +14,9 @@ from sklearn.datasets import load_digits
 
 import wattnas
 from wattnas.errors import UserError
+from wattnas.runs.journal import Journal
+from wattnas.runs.ledger import Trainee
+from wattnas.training.bench import Failure
 
 EVALUATIONS = 20
 
@@ -163,16 +167,60 @@ def test_a_training_that_fails_leaves_the_run_finished(copy, undisturbed):
     assert run[EVALUATIONS].status == "failed"
 
 
-def test_a_finalist_outlives_its_worker(tmp_path, quick):
-    killed = []
+def test_a_killed_worker_and_a_pause_cost_no_candidate(tmp_path, quick_options, undisturbed):
+    options = [*quick_options, f"--evaluations={EVALUATIONS}", "--set=patience=4"]
+    with start(tmp_path, options, lambda run: run.candidates) as process:
+        family = [(search := psutil.Process(process.pid)), *search.children()]
+        [worker] = (each for each in family if "LokyProcess" in str(each.cmdline()))
+        worker.suspend()
+        time.sleep(0.5)  # by when the search waits for it
+        search.suspend()
+        time.sleep(5)
+        search.resume()
+        time.sleep(0.2)
+        worker.kill()
+        messages = process.communicate(timeout=120)[1]
+    assert process.returncode == 0, messages
+    run = wattnas.open(tmp_path)
+    assert (history(run), front(run)) == (history(undisturbed), front(undisturbed))
 
-    def kill_the_worker_once(progress):
-        if progress.phase == "finishing" and not killed:
-            children = psutil.Process().children()
-            killed.extend(each for each in children if "LokyProcess" in str(each.cmdline()))
-            for worker in killed:
-                worker.kill()
 
-    settings = quick | {"finalists": 1, "on_progress": kill_the_worker_once}
-    assert wattnas.search("digits", out=tmp_path, evaluations=1, **settings).best().finalist
-    assert killed
+def test_a_finalist_whose_piece_is_missing_gets_its_whole_training(copy, quick, undisturbed):
+    journal = Journal(wattnas.open(copy).record)
+    number = next(pick.id for pick in undisturbed.candidates if not pick.finalist)
+    half_trained = Trainee(number, pieces=1, progress=0.5, images=1, losses=(99.0,))
+    journal.update(replace(journal.ledger.rounds[0], finished=False, trainees=(half_trained,)))
+    journal.commit()
+    run = wattnas.search("digits", out=copy, evaluations=EVALUATIONS, **quick)
+    [trainee] = run.record.ledger.rounds[0].trainees
+    assert (trainee.pieces, trainee.progress, 99.0 in trainee.losses) == (1, 1, False)
+
+
+def test_on_other_hardware_all_is_timed_again_once(copy, quick, undisturbed, monkeypatch):
+    run, timed = wattnas.open(copy).record, []
+    here, broken = run.candidates[0].energy, run.candidates[3].design.architecture
+    there = replace(here, device="another")
+    header = replace(run.header, settings=run.header.settings | {"module_archive": True})
+    journal = Journal.create(copy, header)
+    journal.ledger = run.ledger
+    for each in run.candidates:
+        modules = tuple(replace(module, energy=there) for module in each.modules)
+        journal.commit(replace(each, energy=there, modules=modules))
+
+    def read(lab, subjects):
+        timed.extend(each.architecture for each in subjects)
+        return Failure("unmeasured") if timed[-1] == broken else [here] * len(subjects)
+
+    def stop(progress):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("wattnas.engine.lab.Lab.read", read)
+    with pytest.raises(KeyboardInterrupt):
+        wattnas.search(
+            "digits", out=copy, evaluations=30, module_archive=True, on_progress=stop, **quick
+        )
+    assert len(timed) == len({*timed}) > EVALUATIONS
+    after = wattnas.open(copy).record.candidates
+    assert {each.id: each.failure for each in after if each.failure} == {3: "unmeasured"}
+    assert {each.energy for each in after if not each.failure} == {here}
+    assert {module.energy for each in after for module in each.modules} == {here, None}

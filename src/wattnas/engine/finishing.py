@@ -55,6 +55,9 @@ class _Finishing:
         finalists = {each.id for each in lab.journal.candidates if each.final}
         finalists |= {each.candidate for each in lab.clock.round.trainees or ()}
         self._timetable = Timetable(lab, _measuring_seconds(lab, finalists) + _CLOSING_SECONDS)
+        for each in self._timetable.unfinished.values():
+            if not lab.journal.read(files.piece_weights(lab.clock.round, each)):
+                self._update(Trainee(each.candidate))  # Its progress went with its weights.
 
     def next_work(self) -> Work[Outcome | Failure] | None:
         if not (piece := self._timetable.book()):
@@ -110,10 +113,10 @@ class _Finishing:
             journal.write({files.piece_weights(clock.round, trainee): outcome.weights})
             self._update(trainee)
             journal.commit()
-        (journal.folder / earlier).unlink(missing_ok=True)
+        journal.delete([earlier])
 
     def _record_failure(self, trainee: Trainee, reason: str) -> None:
-        """A worker may die through no fault of the network, so it gets a second try."""
+        """A finalist is too dear to lose to one hang or a moment's lack of memory."""
         if trainee.candidate not in self._retried:
             self._retried.add(trainee.candidate)
             return

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from wattnas.architecture.network import Architecture
@@ -25,6 +24,7 @@ from wattnas.engine.space import build_space, grammar_name
 from wattnas.engine.strategies.base import make_strategy
 from wattnas.engine.training_evaluator import TrainingEvaluator
 from wattnas.engine.workers.hiring import hired, packed_layers
+from wattnas.engine.workers.scratch import no_room, scratch_folder
 from wattnas.errors import UserError
 from wattnas.runs.folder import has_results
 from wattnas.runs.journal import Journal, exclusive
@@ -54,7 +54,7 @@ def search_images(
         journal = lab.journal
         origin = (seed or journal.candidates[SEED]).design if settings.start_from else None
         space = build_space(journal.header.grammar or "", settings, lab.data, origin)
-        at_the_start = journal.ledger
+        at_the_start = journal.ledger.rounds
         for round_ in lab.clock.rounds(settings):
             with lab.clock.charging():
                 evaluator = TrainingEvaluator(lab, space, strategy)
@@ -67,7 +67,7 @@ def search_images(
                     count = 2 if settings.cost == "none" else settings.finalists
                     finishing.choose(lab, exploration.finalists(min(count, settings.finalists)))
                 finishing.finish(lab)
-        if journal.ledger is at_the_start:
+        if journal.ledger.rounds is at_the_start:
             logger.info("This run is finished. A larger budget, count or `generations` extends it.")
 
 
@@ -108,7 +108,7 @@ def _open_lab(
     grammar = read_text(settings.grammar or DEFAULT_GRAMMAR)
     Grammar.parse(grammar, grammar_name(settings))  # Its faults need not wait for the images.
     with ExitStack() as stack:
-        shared = Path(stack.enter_context(TemporaryDirectory(prefix="wattnas-")))
+        shared = stack.enter_context(scratch_folder())
         if settings.scheduler:  # A second command on this run must not take over its workers.
             stack.enter_context(exclusive(folder))
         workers, tracker = stack.enter_context(hired(settings, folder))
@@ -132,8 +132,7 @@ def _open_lab(
         if gauge.advice:
             logger.info(gauge.advice)
 
-        data.save(shared)
-        data = ImageData.open(shared)  # and so this process's own copy is freed
+        data = _mapped(data, shared)  # and so this process's own copy is freed
         workers.setup = Setup(
             shared,
             settings.metric,
@@ -144,6 +143,14 @@ def _open_lab(
         )
         clock = Clock(journal, tracker, started, on_progress)
         yield Lab(settings, data, journal, clock, workers), seed
+
+
+def _mapped(data: ImageData, folder: Path) -> ImageData:
+    try:
+        data.save(folder)
+    except OSError as error:
+        raise no_room(error) from None
+    return ImageData.open(folder)
 
 
 def _name_of(source: Any) -> str:

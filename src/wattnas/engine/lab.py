@@ -43,6 +43,10 @@ class Lab:
         return self.workers.gauge
 
     @property
+    def has_sensor(self) -> bool:
+        return self.gauge.source != ESTIMATE
+
+    @property
     def pacing(self) -> Pacing:
         on_card = any(site.card for site in self.workers.sites)
         first_stage = self.journal.ledger.first_stage_images

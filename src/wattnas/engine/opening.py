@@ -4,6 +4,8 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from wattnas.data.images import abridged
 from wattnas.energy.hardware import processor_name
 from wattnas.engine.settings import FREE_ON_RESUME, Settings
@@ -37,7 +39,7 @@ def open_journal(
             )
         _check_data(run, data)
         _check_settings(run, settings, grammar)
-        return Journal(run)
+        return Journal.resume(run)
     environment = {
         **{name: version(name) for name in _LIBRARIES},
         "python": platform.python_version(),
@@ -47,6 +49,17 @@ def open_journal(
     stored = settings.model_dump(mode="json")
     header = Header(stored, settings.cost or "energy", settings.limits, data, grammar, environment)
     return Journal.create(folder, header)
+
+
+def settings_of(run: Run) -> Settings:
+    """One that is newer than the run has its default."""
+    try:
+        return Settings.model_validate(run.header.settings)
+    except ValidationError as error:
+        raise UserError(
+            f"{run.folder} has a setting that this wattnas cannot read "
+            f"({'.'.join(map(str, error.errors()[0]['loc']))}). Upgrade wattnas."
+        ) from None
 
 
 def _check_data(run: Run, now: DataFacts) -> None:
@@ -70,7 +83,7 @@ def _check_data(run: Run, now: DataFacts) -> None:
 
 
 def _check_settings(run: Run, settings: Settings, grammar: str | None) -> None:
-    stored = Settings.model_validate(run.header.settings)
+    stored = settings_of(run)
     then, now = (
         each.model_dump(mode="json", exclude=set(FREE_ON_RESUME)) for each in (stored, settings)
     )

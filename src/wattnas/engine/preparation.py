@@ -9,7 +9,7 @@ from statistics import mean
 from wattnas.architecture.network import Architecture
 from wattnas.data.augmentation import Augmentation
 from wattnas.energy.power import PowerModel
-from wattnas.energy.reading import ESTIMATE
+from wattnas.energy.reading import ESTIMATE, EnergyReading
 from wattnas.engine.crowding import share_cards
 from wattnas.engine.lab import SENSING_SECONDS, Lab
 from wattnas.engine.loop import Work, drive
@@ -30,7 +30,7 @@ _STAGE_THAT_PAYS_FOR_SENSING = 30 * SENSING_SECONDS
 def prepare(lab: Lab, *, timed_stages: bool = False) -> None:
     """`timed_stages` is for a strategy that can go by the setting `train_time`."""
     journal = lab.journal
-    if (lab.settings.sensing or journal.ledger.sensing) and lab.gauge.source == ESTIMATE:
+    if (lab.settings.sensing or journal.ledger.sensing) and not lab.has_sensor:
         raise UserError(f"This run measures each candidate with a sensor. {lab.gauge.advice}")
     share_cards(lab, _probe(lab))
     if journal.ledger.augmentation is None:
@@ -102,7 +102,7 @@ def _senses(lab: Lab, stage_seconds: float | None) -> bool:
     """A fitness may need watts. The sensor gives them if its windows take little of the time."""
     if lab.settings.sensing is not None:
         return lab.settings.sensing
-    if lab.settings.fitness == "accuracy" or lab.gauge.source == ESTIMATE:
+    if lab.settings.fitness == "accuracy" or not lab.has_sensor:
         return False
     if stage_seconds and stage_seconds < _STAGE_THAT_PAYS_FOR_SENSING:
         logger.warning(
@@ -130,7 +130,7 @@ def _probe(lab: Lab) -> Architecture:
 def _calibrated_power(lab: Lab) -> PowerModel:
     """A limit in joules is judged by the sensor in the end, so the estimates must agree with it."""
     power = lab.settings.power
-    if lab.settings.max_joules is None or lab.gauge.source == ESTIMATE:
+    if lab.settings.max_joules is None or not lab.has_sensor:
         return power
     readings = lab.measure([Subject(str(_probe(lab)))], _SENSOR_SECONDS)
     if isinstance(readings, Failure) or readings[0].source == ESTIMATE:
@@ -141,11 +141,14 @@ def _calibrated_power(lab: Lab) -> PowerModel:
 
 def _retime(lab: Lab) -> None:
     """Timings from other hardware do not compare with ours, so a run that moved is timed again."""
+    archive: dict[str, EnergyReading] = {}
     for candidate in lab.journal.candidates:
         if candidate.energy and candidate.energy.device != lab.gauge.hardware:
             unmeasured = (replace(each, energy=None) for each in candidate.modules)
-            again = measured(lab, replace(candidate, modules=tuple(unmeasured)), weights=None)
-            if isinstance(again, Failure):
-                lab.journal.put(replace(candidate, failure=again.reason))
+            candidate = replace(candidate, modules=tuple(unmeasured))
+            if isinstance(again := measured(lab, candidate, weights=None), Failure):
+                candidate = replace(candidate, failure=candidate.failure or again.reason)
             else:
-                lab.journal.put(with_modules_measured(lab, again, archive={}))
+                candidate = with_modules_measured(lab, again, archive)
+            lab.journal.put(candidate)
+        archive |= {each.layers: each.energy for each in candidate.modules if each.energy}

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from wattnas.architecture.network import Architecture
 from wattnas.data.images import ImageData
+from wattnas.engine.opening import settings_of
 from wattnas.engine.settings import Settings, read_text
 from wattnas.engine.space import build_space, grammar_name, has_own_grammar
 from wattnas.errors import UserError
@@ -39,16 +40,12 @@ _Model = tuple[Architecture, bytes | None]
 
 def with_the_seeds_split(settings: Settings, folder: Path) -> Settings:
     """A model of another run has seen that run's training images, so they stay training images."""
-    origin = folder if files.has_results(folder) else _run_and_id(settings)[0]
     if not settings.start_from:
         return settings
-    theirs = _split_of(_settings_of(Run.open(origin)) if files.is_run(origin) else settings)
+    origin = folder if files.has_results(folder) else _run_and_id(settings)[0]
+    theirs = _split_of(settings_of(Run.open(origin)) if files.is_run(origin) else settings)
     open_ = {name: value for name, value in theirs.items() if getattr(settings, name) is None}
     return settings.model_copy(update=open_)
-
-
-def _settings_of(run: Run) -> Settings:
-    return Settings.model_validate(run.header.settings)
 
 
 def _split_of(settings: Settings) -> dict[str, object]:
@@ -103,13 +100,13 @@ def _from_run(run: Run, number: int | None, settings: Settings, data: ImageData)
         raise UserError(f"{run.folder} has no model yet. Name a candidate, as in {run.folder}:0.")
     candidate = run.front[-1] if number is None else run.candidate(number)
     facts, design = run.header.data, candidate.design
-    weights = files.read_file(run.folder, files.latest_weights(candidate))
+    weights = files.read_file(run.folder, files.latest_weights(candidate), run.ledger)
     if weights and (facts.classes, facts.resize) != (data.classes, data.resize.to_json()):
         raise UserError(
             f"{run.folder} was trained on other classes or another size of image. "
             "To start from its network alone, give the phenotype that `wattnas show --json` prints."
         )
-    theirs = _settings_of(run)
+    theirs = settings_of(run)
     same_split = (facts.fingerprint, _split_of(theirs)) == (data.fingerprint, _split_of(settings))
     if not weights:
         logger.warning(

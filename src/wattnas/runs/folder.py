@@ -1,9 +1,13 @@
 """The files of a run folder."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -22,6 +26,10 @@ CANDIDATE = TypeAdapter(Candidate)
 
 def is_run(folder: Path) -> bool:
     return (folder / DATABASE).is_file()
+
+
+def has_models(folder: Path) -> bool:
+    return any(path.name in ("weights", "finalists") for path in folder.glob("*"))
 
 
 def has_results(folder: Path) -> bool:
@@ -52,42 +60,75 @@ def latest_weights(candidate: Candidate) -> str:
     return stage_weights(candidate)
 
 
-def read_file(folder: Path, name: str) -> bytes | None:
-    """None where the file is gone: only the weights of promising candidates are kept."""
+def read_file(folder: Path, name: str, ledger: Ledger | None = None) -> bytes | None:
+    """None where the file is gone: only the weights of promising candidates are kept.
+
+    One that is not as it was written is refused. Give the run's `ledger` if it is at hand.
+    """
     try:
-        return (folder / name).read_bytes()
+        content = (folder / name).read_bytes()
     except FileNotFoundError:
         return None
+    if (ledger or read_run(folder)[1]).checksums.get(name) not in (None, zlib.crc32(content)):
+        or_else = ", or delete that file" * name.startswith("weights/")
+        raise UserError(
+            f"{folder / name} is cut short or damaged. Copy the whole run again{or_else}."
+        )
+    return content
 
 
 @contextmanager
-def transaction(path: Path) -> Iterator[sqlite3.Connection]:
-    """One transaction on an existing database. A read-only one can still be read."""
-    uri = f"{path.resolve().as_uri()}?mode=rw"
-    try:
-        with closing(sqlite3.connect(uri, uri=True, timeout=30)) as database, database:
-            database.execute("BEGIN")
-            yield database
-    except sqlite3.DatabaseError as error:
-        raise UserError(f"{path}: {error}. Check the disk, or copy the run again.") from None
+def transaction(path: Path, mode: Literal["ro", "rw"]) -> Iterator[sqlite3.Connection]:
+    """One transaction on an existing database."""
+    uri = f"{path.resolve().as_uri()}?mode={mode}"
+    with closing(sqlite3.connect(uri, uri=True, timeout=30)) as database, database:
+        database.execute("BEGIN")
+        yield database
 
 
 def read_run(folder: Path) -> tuple[Header, Ledger, list[Candidate]]:
-    """Everything on record, as of one moment."""
+    """Everything on record, as of one moment. The folder is left exactly as it is."""
     if not is_run(folder):
-        inside = sorted(path.parent for path in folder.glob(f"*/{DATABASE}"))
-        advice = (
-            f"Choose one inside it, such as {inside[0]}." if inside else "Give a search's --out."
-        )
-        raise UserError(f"{folder} is not a run. {advice}")
-    with transaction(folder / DATABASE) as database:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > SCHEMA_VERSION:
-            raise UserError(f"{folder} was written by a newer wattnas. Upgrade wattnas.")
-        header, ledger = database.execute("SELECT header, ledger FROM run").fetchone() or ("", "")
-        rows = database.execute("SELECT record FROM candidates ORDER BY id").fetchall()
+        raise _not_a_run(folder)
+    path = folder / DATABASE
+    try:
+        header, ledger, *records = _texts(path)
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        raise UserError(
+            f"Cannot read {path} ({error}). Check its permissions, or copy the whole run again."
+        ) from None
     with suppress(ValidationError):
-        candidates = [CANDIDATE.validate_json(record) for (record,) in rows]
-        if all(c.id == at and 0 <= (c.parent or 0) < len(rows) for at, c in enumerate(candidates)):
+        candidates = [CANDIDATE.validate_json(record) for record in records]
+        count = len(candidates)
+        if all(c.id == at and 0 <= (c.parent or 0) < count for at, c in enumerate(candidates)):
             return HEADER.validate_json(header), LEDGER.validate_json(ledger), candidates
-    raise UserError(f"{folder / DATABASE} holds damaged records. Copy the run again.")
+    raise UserError(f"{path} holds damaged records. Copy the whole run again.")
+
+
+def _not_a_run(folder: Path) -> UserError:
+    if inside := sorted(path.parent for path in folder.glob(f"*/{DATABASE}")):
+        return UserError(f"{folder} is not a run. Choose one inside it, such as {inside[0]}.")
+    if has_models(folder):
+        return UserError(f"{folder} is not a run: it lacks {DATABASE}. Copy the whole run again.")
+    return UserError(f"{folder} is not a run. Give a search's --out.")
+
+
+def _texts(path: Path, mode: Literal["ro", "rw"] = "ro") -> list[str]:
+    """The header, the ledger and then each candidate, as JSON."""
+    try:
+        with transaction(path, mode) as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > SCHEMA_VERSION:
+                raise UserError(f"{path.parent} was written by a newer wattnas. Upgrade wattnas.")
+            run = database.execute("SELECT header, ledger FROM run").fetchone() or ("", "")
+            rows = database.execute("SELECT record FROM candidates ORDER BY id")
+            return [*run, *(record for (record,) in rows)]
+    except sqlite3.OperationalError as error:
+        if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_READONLY_ROLLBACK:
+            raise
+    # Its writer was killed in mid-commit. Undoing that takes a write, so it is done in a copy.
+    with TemporaryDirectory() as scratch:
+        for name in (f"{path.name}-journal", path.name):
+            with suppress(FileNotFoundError):  # The next writer has just undone it.
+                copyfile(path.with_name(name), Path(scratch, name))
+        return _texts(Path(scratch, path.name), "rw")

@@ -1,5 +1,9 @@
 """The one writer of a run folder."""
 
+import logging
+import os
+import sqlite3
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +18,8 @@ from wattnas.runs.ledger import Header, Ledger, Round
 from wattnas.runs.records import Candidate
 from wattnas.runs.run import Run
 
+logger = logging.getLogger(__name__)
+
 _LOCK = "run.lock"
 _SCHEMA = (
     "CREATE TABLE run (header TEXT NOT NULL, ledger TEXT NOT NULL)",
@@ -25,10 +31,11 @@ _SCHEMA = (
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Be the only writer of `folder`. The system drops the lock if the process dies."""
-    if not files.is_run(folder) and any(
-        path.name in ("weights", "finalists") for path in folder.glob("*")
-    ):
-        raise UserError(f"{folder} has weights or finalists, but is not a run. Choose a new --out.")
+    if files.has_models(folder) and not files.is_run(folder):
+        raise UserError(
+            f"{folder} has weights or finalists, but no {files.DATABASE}. "
+            "Copy the whole run again, or choose a new --out."
+        )
     lock = FileLock(folder / _LOCK, timeout=0)
     try:
         lock.acquire()
@@ -37,13 +44,26 @@ def exclusive(folder: Path) -> Iterator[None]:
             f"Another command is working on {folder}. Wait for it, or choose a new --out."
         ) from None
     except OSError as error:
-        raise UserError(
-            f"Cannot write to {folder}: {error.strerror}. Choose a new --out."
-        ) from None
+        raise _unwritable(folder, error) from None
     try:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.DatabaseError) as error:
+        raise _unwritable(folder, error) from None
+
+
+def _unwritable(folder: Path, error: Exception) -> UserError:
+    return UserError(
+        f"Cannot write to {folder}: {getattr(error, 'strerror', None) or error}.\n"
+        "Check its free space and permissions; the same command then resumes."
+    )
 
 
 class Journal:
@@ -61,15 +81,32 @@ class Journal:
     @classmethod
     def create(cls, folder: Path, header: Header) -> "Journal":
         """A new run, in place of any that `folder` holds."""
-        draft = folder / f".{files.DATABASE}.new"
-        draft.write_bytes(b"")
-        with files.transaction(draft) as database:
-            for statement in _SCHEMA:
-                database.execute(statement)
-            row = files.HEADER.dump_json(header).decode(), files.LEDGER.dump_json(Ledger()).decode()
-            database.execute("INSERT INTO run VALUES (?, ?)", row)
-        draft.replace(folder / files.DATABASE)
+        path, draft = folder / files.DATABASE, folder / f".{files.DATABASE}.new"
+        row = files.HEADER.dump_json(header).decode(), files.LEDGER.dump_json(Ledger()).decode()
+        with _writing(folder):
+            draft.write_bytes(b"")
+            with files.transaction(draft, "rw") as database:
+                for statement in _SCHEMA:
+                    database.execute(statement)
+                database.execute("INSERT INTO run VALUES (?, ?)", row)
+            if files.is_run(folder):  # Undo a killed commit, or SQLite would undo it in the draft.
+                with files.transaction(path, "rw") as database:
+                    database.execute("PRAGMA user_version")
+            draft.replace(path)
         return cls(Run(folder, header, Ledger(), []))
+
+    @classmethod
+    def resume(cls, run: Run) -> "Journal":
+        """Go on with `run`, unless a file of it is damaged or a finalist is missing."""
+        journal, folder = cls(run), run.folder
+        missing = [name for name in run.ledger.checksums if journal.read(name) is None]
+        if lost := [name for name in missing if name.startswith("finalists/")]:
+            raise UserError(f"{folder / lost[0]} is missing. Copy the whole run again.")
+        if lost := sorted(journal._weights_needed(()).intersection(missing)):
+            logger.warning(f"{folder} lacks weights such as {lost[0]}. Those models train afresh.")
+        half_written = [path.relative_to(folder).as_posix() for path in folder.glob("*/.*.partial")]
+        journal.delete([*missing, *half_written])
+        return journal
 
     def snapshot(self) -> Run:
         return Run(self.folder, self.header, self.ledger, tuple(self.candidates))
@@ -80,9 +117,21 @@ class Journal:
         self.ledger = replace(self.ledger, rounds=(*rounds[:at], round_, *rounds[at + 1 :]))
 
     def write(self, contents: Mapping[str, bytes]) -> None:
+        """Write files by their names in the folder. The next `commit` saves their checksums."""
         for name, content in contents.items():
-            with write_atomically(self.folder / name) as stream:
+            with _writing(self.folder), write_atomically(self.folder / name) as stream:
                 stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())  # or a power cut could keep the record and lose the file
+        written = {name: zlib.crc32(content) for name, content in contents.items()}
+        self.ledger = replace(self.ledger, checksums=self.ledger.checksums | written)
+
+    def delete(self, names: Collection[str]) -> None:
+        with _writing(self.folder):
+            for name in names:
+                (self.folder / name).unlink(missing_ok=True)
+        kept = {name: crc for name, crc in self.ledger.checksums.items() if name not in names}
+        self.ledger = replace(self.ledger, checksums=kept)
 
     def put(self, *candidates: Candidate) -> None:
         """Add or replace `candidates`, to be saved by the next `commit`."""
@@ -93,7 +142,8 @@ class Journal:
     def commit(self, *candidates: Candidate) -> None:
         """Put `candidates`, and save everything."""
         self.put(*candidates)
-        with files.transaction(self.folder / files.DATABASE) as database:
+        path = self.folder / files.DATABASE
+        with _writing(self.folder), files.transaction(path, "rw") as database:
             ledger = files.LEDGER.dump_json(self.ledger).decode()
             database.execute("UPDATE run SET ledger = ?", (ledger,))
             rows = [
@@ -104,15 +154,17 @@ class Journal:
         self._unsaved.clear()
 
     def read(self, name: str) -> bytes | None:
-        return files.read_file(self.folder, name)
+        return files.read_file(self.folder, name, self.ledger)
 
     def keep_weights_of(self, candidates: Collection[Candidate]) -> None:
         """Delete the weights that neither these, the front nor a trainee need. Finalists stay."""
+        present = {f"weights/{path.name}" for path in self.folder.glob("weights/*")}
+        self.delete(present - self._weights_needed(candidates))
+
+    def _weights_needed(self, candidates: Collection[Candidate]) -> set[str]:
         kept = {files.stage_weights(each) for each in (*candidates, *self.snapshot().front)}
         for round_ in self.ledger.rounds:
             for trainee in () if round_.finished else round_.trainees or ():
                 kept.add(files.piece_weights(round_, trainee))
                 kept.add(files.stage_weights(self.candidates[trainee.candidate]))
-        for path in self.folder.glob("weights/*"):
-            if f"weights/{path.name}" not in kept:
-                path.unlink()
+        return kept

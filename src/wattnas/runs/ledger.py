@@ -1,6 +1,6 @@
 """What a run is, and how far it has got."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from wattnas.data.augmentation import Augmentation
@@ -84,10 +84,10 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Ledger:
-    """All but `rounds` and `verdict` is settled before the first candidate, so that all compare.
+    """How candidates are trained and measured is settled before the first, so that all compare.
 
     `stage_seconds` is the length of a stage of training, where that is a time. `sensing` says that
-    every candidate is measured with the sensor.
+    every candidate is measured with the sensor. `checksums` has the CRC-32 of each file by name.
     """
 
     rounds: tuple[Round, ...] = ()
@@ -97,3 +97,4 @@ class Ledger:
     verdict: Verdict | None = None
     stage_seconds: float | None = None
     sensing: bool = False
+    checksums: dict[str, int] = field(default_factory=dict)

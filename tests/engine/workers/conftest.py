@@ -40,7 +40,9 @@ class Dask:
         return (self.folder / name / "log").read_text()
 
     def files(self, name):
-        return sorted(path.name for path in (self.folder / name).glob("scratch/**/wattnas-*/*"))
+        return sorted(
+            path.name for path in (self.folder / name).glob("scratch/**/wattnas-*/images/*")
+        )
 
     def family(self, name):
         root = psutil.Process(self.processes[name].pid)

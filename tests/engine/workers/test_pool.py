@@ -14,6 +14,7 @@ from wattnas.energy.meter import Meter, PowerModel
 from wattnas.engine.crowding import share_cards
 from wattnas.engine.settings import Settings
 from wattnas.engine.workers.pool import Workers
+from wattnas.engine.workers.process import CRASHED
 from wattnas.engine.workers.sites import Device, Site, choose_gauge
 from wattnas.engine.workers.worker import WorkerLostError
 from wattnas.errors import UserError
@@ -137,6 +138,31 @@ def test_the_job_of_a_lost_worker_goes_to_another():
         return "result"
 
     assert (pool.call(task, 1), tried, pool.slots) == ("result", ["a", "b", "c"], 1)
+
+
+def test_a_job_that_takes_its_workers_down_fails_at_the_third():
+    pool = pool_of(*map(cpu, "abcde"))
+
+    def task(site):
+        raise WorkerLostError
+
+    assert (pool.call(task, 1), pool.slots) == (CRASHED, 2)
+
+
+def test_workers_that_were_gone_already_count_against_no_job():
+    class Gone(Fake):
+        def call(self, setup, task, timeout):
+            raise WorkerLostError
+
+    pool = pool_of(cpu("board", trains=False))
+    pool.join([*(Gone(cpu(name)) for name in "abcde"), Fake(cpu("alive"))])
+    assert pool.call(lambda site: site.name, 1) == "alive"
+
+
+def test_a_job_is_blamed_for_its_second_crash_only():
+    for answers, result in ((["result"], "result"), ([CRASHED, "result"], CRASHED)):
+        answers.insert(0, CRASHED)
+        assert pool_of(cpu("a")).call(lambda _, left=answers: left.pop(0), 1) == result
 
 
 def test_a_call_waits_for_a_worker_to_join_but_not_for_ever(begin):

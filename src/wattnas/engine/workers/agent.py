@@ -6,14 +6,12 @@ The coroutines are called through `Client.run`, which names `dask_worker` for th
 import asyncio
 import multiprocessing
 import pickle
-import shutil
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
@@ -21,6 +19,7 @@ from distributed import Worker, WorkerPlugin
 
 from wattnas.energy.power import PowerModel
 from wattnas.engine.workers.process import Process
+from wattnas.engine.workers.scratch import scratch_folder
 from wattnas.engine.workers.sites import Site, find_devices, physical_cores, sites_on
 from wattnas.engine.workers.worker import WorkerLostError
 from wattnas.errors import UserError
@@ -46,7 +45,8 @@ class Agent(WorkerPlugin):
     def __init__(self, run: str, sites: list[Site], scratch: str) -> None:
         self.run, self.renewed = run, time.monotonic()
         self.processes = [Process(site) for site in sites]
-        self.folder = Path(tempfile.mkdtemp(prefix="wattnas-", dir=scratch))
+        self._files = ExitStack()
+        self.folder = self._files.enter_context(scratch_folder(scratch))
         self.threads = ThreadPoolExecutor(len(sites) + 1)
         self.dismissed = False
 
@@ -61,7 +61,7 @@ class Agent(WorkerPlugin):
         for process in self.processes:
             process.close()
         self.threads.shutdown(wait=False)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._files.close()
 
     def renew(self) -> None:
         self.renewed = time.monotonic()

@@ -1,6 +1,5 @@
 """Which worker does what, while workers come and go."""
 
-import logging
 import threading
 import time
 from collections import Counter
@@ -11,14 +10,15 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from wattnas.engine.loop import Work, drive
+from wattnas.engine.workers.process import CRASHED
 from wattnas.engine.workers.sites import Site
 from wattnas.engine.workers.worker import Worker, WorkerLostError
 from wattnas.errors import UserError
 from wattnas.training.bench import Failure, Setup
 
-logger = logging.getLogger(__name__)
-
 _Result = TypeVar("_Result")
+
+_MOST_CRASHES, _MOST_ATTEMPTS = 2, 3
 
 Need = Literal["training", "timing", "quiet"]
 """Any worker that trains; one of the measuring kind; or that with its card or machine to itself."""
@@ -115,21 +115,35 @@ class Workers:
     def call(
         self, task: Callable[[Any], _Result], timeout: float, need: Need = "training"
     ) -> _Result | Failure:
-        """Run `task` on a worker and wait for it. If that one is lost, another starts afresh."""
-        while True:
+        """Run `task` on a worker and wait for it.
+
+        A worker may be killed from outside, so the task starts afresh, and is blamed only for the
+        second process that dies under it, or the third worker.
+        """
+        attempts = crashes = 0
+        while attempts < _MOST_ATTEMPTS and crashes < _MOST_CRASHES:
             with self._held(need) as worker, suppress(WorkerLostError):
-                return self._call_on(worker, task, timeout)
+                if attempts:
+                    self._wake(worker)  # One that was gone already does not count.
+                attempts += 1
+                if (result := self._call_on(worker, task, timeout)) != CRASHED:
+                    return result
+                crashes += 1
+        return CRASHED
 
     def start(self, count: int) -> None:
         """Have `count` workers ready, so that starting them comes out of no job's time."""
 
         def wake(worker: Worker) -> None:
             with suppress(WorkerLostError):
-                self._call_on(worker, bool, 60)
+                self._wake(worker)
 
         first = self._suited("training")[:count]
         works = (Work(partial(wake, worker), lambda _: None) for worker in first)
         drive(partial(next, works, None), lambda: count, tick=lambda: None)
+
+    def _wake(self, worker: Worker) -> None:
+        self._call_on(worker, bool, 60)
 
     def _call_on(
         self, worker: Worker, task: Callable[[Any], _Result], timeout: float

@@ -1,11 +1,12 @@
 """A worker process on this machine. If it crashes or hangs, it is replaced."""
 
+import math
 import os
-import shutil
 import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -44,8 +45,8 @@ class Process:
         self, setup: Setup, task: Callable[[Any], _Result], timeout: float
     ) -> _Result | Failure:
         try:
-            result: _Result | Failure = (
-                self._started(setup).submit(_work, setup, task).result(timeout)
+            result: _Result | Failure = _result(
+                self._started(setup).submit(_work, setup, task), timeout
             )
         except TimeoutError:
             self.rest()
@@ -73,11 +74,19 @@ class Process:
             if self._executor:
                 return self._executor
             executor = self._executor = ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(os.getpid(), setup.data_folder), env=_ENVIRONMENT
+                1, initializer=_serve, initargs=(os.getpid(),), env=_ENVIRONMENT
             )
             ready = executor.submit(_work, setup, _warm_up if setup.trains else bool)
-        ready.result(START_UP_SECONDS)
+        _result(ready, START_UP_SECONDS)
         return executor
+
+
+def _result(future: Future[_Result], timeout: float) -> _Result:
+    """Waits a second at a time, so that a pause with Ctrl-Z is not taken for a hang."""
+    for _ in range(math.ceil(timeout)):
+        if wait([future], 1).done:
+            break
+    return future.result(0)
 
 
 def _work(setup: Setup, task: Callable[[Any], Any]) -> Any:
@@ -100,15 +109,14 @@ def _bench(setup: Setup) -> Any:
     return Gauge(setup)
 
 
-def _serve(parent: int, data_folder: os.PathLike[str]) -> None:
-    """Leave Ctrl-C to the parent; and if that is killed outright, clean up and follow it."""
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent; and if that is killed outright, follow it."""
 
     def follow() -> None:
         with suppress(psutil.NoSuchProcess):
             leader = psutil.Process(parent)
             while leader.is_running() and leader.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
-        shutil.rmtree(data_folder, ignore_errors=True)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -126,18 +126,12 @@ class Remote:
         order = pickle.dumps(
             (setup if setup.trains else replace(setup, layers=None), task, timeout)
         )
-
-        def attempt() -> _Result | Failure:
-            seconds = timeout + START_UP_SECONDS
-            answer = self.station.ask(Agent.call, self.index, order, seconds=seconds)
-            result: _Result | Failure = pickle.loads(answer)
-            return result
-
-        if (result := attempt()) != CRASHED:
-            return result
+        answer = self.station.ask(Agent.call, self.index, order, seconds=timeout + START_UP_SECONDS)
+        result: _Result | Failure = pickle.loads(answer)
         # Pre-emption may kill the process a moment before its Dask worker.
-        wait([self.station.gone], timeout=1)
-        return attempt()
+        if result == CRASHED and wait([self.station.gone], timeout=1).done:
+            raise WorkerLostError
+        return result
 
     def rest(self) -> None:
         with suppress(WorkerLostError):

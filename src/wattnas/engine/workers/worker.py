@@ -10,7 +10,7 @@ _Result = TypeVar("_Result")
 
 
 class WorkerLostError(Exception):
-    """The worker is gone, through no fault of its task."""
+    """The worker is gone, most likely through no fault of its task."""
 
 
 class Worker(Protocol):
