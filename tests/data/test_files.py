@@ -1,6 +1,8 @@
 """Class folders and label tables."""
 
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -46,8 +48,33 @@ def test_skipped_files_are_counted_and_named_also_from_the_cache(photos):
     (root / "cat/3.png").write_bytes(b"")
     for _ in range(2):
         data = load_images(root)
-        assert f"Skipped files (1): {root / 'cat/3.png'} (not an image)" in data.report()
+        assert f"Skipped files (1):\n  {root / 'cat/3.png'}: not an image" in data.report()
         assert len(data.train) + len(data.valid) + len(data.test) == 19
+
+
+def test_raw_photos_are_named_as_skipped_and_their_previews_not_used(photos):
+    root = photos("cat", "dog")
+    Image.new("RGB", (8, 8)).save(root / "cat/a.DNG", "TIFF")
+    assert "not supported" in load_images(root).skipped[str(root / "cat/a.DNG")]
+
+
+def test_a_passing_failure_is_not_remembered_by_the_cache(photos, monkeypatch):
+    root, open_file = photos("cat", "dog"), Image.open
+
+    def short_of_memory(path, **options):
+        if path == root / "cat/3.png":
+            raise MemoryError
+        return open_file(path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Image, "open", short_of_memory)
+        assert list(load_images(root).skipped) == [str(root / "cat/3.png")]
+    assert not load_images(root).skipped
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_folder_name_in_an_old_encoding_gives_a_label_that_can_be_stored(photos):
+    assert load_images(photos(os.fsdecode(b"b\xe4r"), "owl")).classes == ("b\\xe4r", "owl")
 
 
 def test_photos_are_decoded_again_only_when_needed(photos, noise, tmp_path, monkeypatch, caplog):

@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 
 from wattnas.data.resize import ResizeRule, find_images, read_images
-from wattnas.errors import UserError
 
 RULE = ResizeRule(height=4, width=6, channels=3)
 
@@ -75,12 +74,6 @@ def test_links_are_followed_but_not_in_circles(photos, tmp_path):
     (root / "dog").symlink_to(tmp_path / "elsewhere")
     (root / "cat" / "up").symlink_to(root)
     assert find_images(root) == [root / "cat/0.png", root / "dog/0.png"]
-
-
-def test_the_rule_survives_json():
-    assert ResizeRule.from_json(RULE.to_json()) == RULE
-    with pytest.raises(UserError, match="damaged"):
-        ResizeRule.from_json("[]")
 
 
 def test_resizing_needs_only_the_small_install():

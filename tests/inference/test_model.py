@@ -1,7 +1,11 @@
 import json
+import os
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from onnx import TensorProto, helper
 
 from wattnas.energy.meter import Meter
@@ -41,12 +45,33 @@ def test_the_card_comes_back_from_the_file(colour_model, card):
         ({"wattnas_format": "2"}, "Upgrade"),
         ({"classes": "[1,"}, "damaged"),
         ({"classes": '"abc"'}, "damaged"),
+        ({"classes": "[null, [1]]"}, "damaged"),
+        ({"classes": "[" * 100_000}, "damaged"),
         ({"resize": "{}"}, "damaged"),
+        ({"resize": '{"height": 99999, "width": 99999, "channels": 3}'}, "damaged"),
     ],
 )
 def test_a_newer_or_damaged_card_is_refused(card, change, message):
     with pytest.raises(UserError, match=message):
         ModelCard.from_metadata(card.to_metadata() | change)
+
+
+@given(st.lists(st.text() | st.integers(), min_size=1, max_size=5))
+def test_any_labels_come_back_from_the_file(build, card, classes):
+    card = ModelCard(tuple(classes), card.resize)
+    assert OnnxModel(build({"x": (UINT8, [1])}, None, card.to_metadata())).card == card
+
+
+def test_a_file_with_any_byte_damaged_works_or_gets_a_message(colour_model):
+    whole, images, refused = colour_model.read_bytes(), random_images(1), 0
+    for at in range(len(whole)):
+        refused += 1
+        with suppress(UserError):
+            model = OnnxModel(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+            model.workload(size=6).call()
+            model.probabilities(images[:, : model.card.resize.height])
+            refused -= 1
+    assert 0 < refused < len(whole)
 
 
 @pytest.mark.parametrize("count", [0, 1, 3000])
@@ -122,6 +147,16 @@ def test_a_free_image_size_must_be_given(build):
         OnnxModel(build({"x": (FLOAT, ["N", 3, "H", "W"])})).workload()
 
 
+def test_a_size_that_cannot_be_used_is_not_dropped_in_silence(colour_model, caplog):
+    OnnxModel(colour_model).workload(size=224)
+    assert "size given is not used" in caplog.text
+
+
+def test_more_threads_than_processors_are_refused(colour_model):
+    with pytest.raises(UserError, match=f"Give 1 to {os.cpu_count()}"):
+        OnnxModel(colour_model, threads=os.cpu_count() + 1)
+
+
 def test_a_size_that_the_model_cannot_take_is_a_message(build, capfd):
     nodes = [helper.make_node("MatMul", ["x", "x"], ["y"])]
     model = OnnxModel(build({"x": (FLOAT, ["N", 3, "H", "W"])}, nodes))
@@ -144,7 +179,8 @@ def test_real_images_are_laid_out_for_a_foreign_model(build, outputs):
     np.testing.assert_allclose(outputs[0], [image[0].transpose(2, 0, 1) / 255] * 2, rtol=1e-6)
 
 
-def test_a_reading_says_how_the_model_was_run(colour_model):
+def test_a_reading_says_how_the_model_was_run(colour_model, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
     workload = OnnxModel(colour_model, threads=2).workload(batch_size=4)
     reading = Meter().estimate(workload, seconds=0.002)
     assert (reading.runtime.split()[0], reading.threads, reading.batch_size) == (

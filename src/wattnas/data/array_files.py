@@ -9,17 +9,21 @@ import zlib
 from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
+from tokenize import TokenError
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.data.arrays import read_arrays
-from wattnas.data.collection import SPLIT_NAMES, Collection, Size, check_memory
+from wattnas.data.collection import SPLIT_NAMES, Collection, Size
+from wattnas.data.limits import check_memory
 from wattnas.errors import UserError
 
 _NPZ_ROLES = {"x": "images", "images": "images", "y": "labels", "labels": "labels"}
 _IDX_NAME = re.compile(r"(?!\.)(.*?)[-_.]?(images|labels)[-_.]idx\d[-_.]ubyte(\.gz)?", re.I)
+# What zipfile and NumPy raise for a damaged or encrypted archive, or a garbled header.
+_NPZ_ERRORS = (BadZipFile, EOFError, RuntimeError, SyntaxError, TokenError, TypeError, zlib.error)
 _CHUNK_BYTES = 2**20
 _CIFAR_SHAPE = (3, 32, 32)
 
@@ -43,8 +47,12 @@ def read_npz(path: Path, size: Size | None) -> Collection:
                     "and y, or as x_train, y_train, x_test and y_test."
                 )
             splits = {name: (stored[k["images"]], stored[k["labels"]]) for name, k in keys.items()}
-    except (BadZipFile, EOFError, zlib.error) as error:
+    except _NPZ_ERRORS as error:
         raise UserError(f"{path} is damaged or not an .npz file. Save it again.") from error
+    except (MemoryError, OverflowError) as error:  # A header may claim more than the file holds.
+        raise UserError(
+            f"{path} is damaged, or too large for the free memory. Save it again, or fewer images."
+        ) from error
     except ValueError as error:
         raise UserError(f"{path}: {error}. Save plain arrays of numbers or text.") from error
     return read_arrays(splits, size, owned=True)
@@ -109,6 +117,8 @@ def _read_idx(path: Path) -> NDArray[np.uint8]:
             if magic != b"\0\0\x08" or not 1 <= rank <= 4:
                 raise UserError(f"{path} is not an IDX file of unsigned bytes. Fetch it again.")
             shape = struct.unpack(f">{rank}I", stream.read(4 * rank))
+            if 0 in shape:
+                raise UserError(f"{path} is empty. Fetch it again.")
             check_memory(math.prod(shape), path)
             values = np.empty(math.prod(shape), np.uint8)
             # In pieces, because gzip's readinto holds a second copy of what it reads.

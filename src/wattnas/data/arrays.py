@@ -1,6 +1,6 @@
 """Images that are already in memory: arrays, tensors, lists and data sets in torch's style."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +17,13 @@ from wattnas.data.collection import (
     sample_rows,
 )
 from wattnas.data.images import Label
+from wattnas.data.limits import check_memory
 from wattnas.data.resize import Pixels, ResizeRule, UnreadableImageError, is_grey
 from wattnas.errors import UserError
 
 _CHANNELS = (1, 3, 4)
 _CHUNK_VALUES = 2**20
+_BYTES_TO_SPLIT = 150  # for each image: its label, its digest and their indices
 _ROUNDING = 1e-3  # Interpolation leaves floats a little outside 0..1.
 _DIMMEST_WHITE = 8  # Floats that peak between 1 and this were standardised, not taken in the dark.
 
@@ -33,13 +35,14 @@ def read_arrays(
     parts: dict[str, Part] = {}
     rule = None
     for name in sorted(splits, key=lambda name: name != "train"):
-        images, labels = splits[name][0], _labels(splits[name][1])
-        if not hasattr(images, "__len__") or isinstance(images, str) or not len(images):
-            raise UserError("There are no images. Give them as an array, a tensor or a list.")
-        if len(images) != len(labels):
+        images, labels = splits[name]
+        is_scalar = isinstance(images, str | bytes) or getattr(images, "ndim", 1) == 0
+        if is_scalar or not isinstance(images, Sized) or not len(images):
+            which = f" {name}" * (len(splits) > 1)
             raise UserError(
-                f"There are {len(images):,} images but {len(labels):,} labels. Give one label each."
+                f"There are no{which} images. Give an array, a tensor or a list of them."
             )
+        labels = _labels(labels, len(images))
         images = _as_array(images) if hasattr(images, "shape") else images
         if isinstance(images, np.ndarray) and images.dtype != object:
             pixels, rule = _from_batch(images, rule, size, owned)
@@ -66,7 +69,7 @@ def read_dataset(dataset: Any, size: Size | None) -> Collection:
     if not len(images):
         raise UserError("There are no images. Give a data set that is not empty.")
     pixels, rule = _from_items(images, None, size)
-    labels = _labels(images.labels)
+    labels = _labels(images.labels, len(images))
     names = [str(name) for name in getattr(dataset, "classes", ())]
     named = len(set(names)) == len(names) and set(labels) <= set(range(len(names)))
     collection = Collection({"train": Part(pixels, labels)}, rule)
@@ -200,21 +203,36 @@ def _pil(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _labels(values: Any) -> Sequence[Label]:
+def _labels(values: Any, count: int) -> Sequence[Label]:
+    """One label for each of `count` images."""
+    check_memory(count * _BYTES_TO_SPLIT, f"Splitting {count:,} images")
     if isinstance(values, list | tuple):  # numpy would turn a NaN among strings into "nan".
         plain = [value.tolist() if hasattr(value, "tolist") else value for value in values]
         values = plain if np.ndim(plain[:1]) > 1 else np.array(plain, object)
     array = _as_array(values)
+    if array.ndim and len(array) != count:
+        raise UserError(
+            f"There are {count:,} images but {len(array):,} labels. Give one label each."
+        )
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
+    elif array.ndim == 2 and _is_one_hot(array):
         array = array.argmax(axis=1)
     if array.ndim != 1:
         raise UserError(
             f"The labels have the shape {list(array.shape)}. Give one class for each image: "
             "an integer, a name or a one-hot row."
         )
-    return [_label(value, row) for row, value in enumerate(array.tolist())]
+    labels: list[Label] = array.tolist()
+    if array.dtype.kind in "iu":
+        return labels
+    return [_label(value, row) for row, value in enumerate(labels)]
+
+
+def _is_one_hot(rows: NDArray[Any]) -> bool:
+    if rows.dtype.kind not in "biuf":
+        return False
+    return bool((np.count_nonzero(rows, axis=1) == 1).all() and (rows.max(axis=1) == 1).all())
 
 
 def _label(value: object, row: int) -> Label:

@@ -15,7 +15,5 @@ class Augmentation:
             raise ValueError("shift should be 0 or more")
 
     def __str__(self) -> str:
-        parts = [f"shifts of up to {self.shift} px"] * bool(self.shift) + [
-            "mirroring"
-        ] * self.mirror
-        return " and ".join(parts) or "none"
+        parts = [f"shifts of up to {self.shift} px"] if self.shift else []
+        return " and ".join([*parts, "mirroring"] if self.mirror else parts) or "none"

@@ -1,17 +1,15 @@
-"""What every reader returns, and the limits that every reader keeps to."""
+"""What every reader returns, and how it chooses the working size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import psutil
 
 from wattnas.data.images import Label
+from wattnas.data.limits import check_memory
 from wattnas.data.resize import Pixels, ResizeRule
-from wattnas.errors import UserError
 
 DEFAULT_SIZE = 64
-MAX_SIZE = 1024
 Size = int | tuple[int, int]
 """The longer side of the images in pixels, or their height and width."""
 
@@ -56,16 +54,6 @@ def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: Size | No
     longer = max(width, height)
     scale = (size or min(longer, DEFAULT_SIZE)) / longer
     return ResizeRule(max(1, round(height * scale)), max(1, round(width * scale)), channels)
-
-
-def check_memory(needed_bytes: int, what: object) -> None:
-    """Refuse, before reading it, data that would leave no memory for training."""
-    limit_bytes = psutil.virtual_memory().total // 2
-    if needed_bytes > limit_bytes:
-        raise UserError(
-            f"{what} would take {needed_bytes / 1e9:,.1f} GB; the limit is half of this machine's "
-            f"memory, {limit_bytes / 1e9:,.1f} GB. Use fewer images or a smaller size."
-        )
 
 
 def check_images_fit(count: int, rule: ResizeRule) -> None:

@@ -25,6 +25,7 @@ from wattnas.data.collection import (
     sample_rows,
 )
 from wattnas.data.images import SPLITS, Label
+from wattnas.data.limits import check_classes
 from wattnas.data.resize import (
     Decoded,
     ResizeRule,
@@ -53,6 +54,7 @@ def read_files(
     files: Sequence[LabelledFile], source: Path, size: Size | None, notes: Sequence[str] = ()
 ) -> Collection:
     """Decode the files that `source`, a folder or a table, lists."""
+    check_classes(len({file.label for file in files}))
     files = sorted(files, key=lambda file: SPLITS.index(file.split))
     decoded = _decode_once([file.path for file in files], source, size)
     if not decoded.paths:
@@ -87,7 +89,10 @@ def _decode_once(paths: Sequence[Path], source: Path, size: Size | None) -> Deco
     ):
         if stored["state"].item() == state:
             reasons = {paths[row]: why for row, why in json.loads(stored["unreadable"].item())}
-            return Decoded(stored["images"], tuple(p for p in paths if p not in reasons), reasons)
+            # The cause may have passed, as when memory was short or a network drive was away.
+            if not read_images(list(reasons), ResizeRule(1, 1, 1)).paths:
+                kept = tuple(path for path in paths if path not in reasons)
+                return Decoded(stored["images"], kept, reasons)
 
     rule = _rule_for(paths, size)
     check_images_fit(len(paths), rule)

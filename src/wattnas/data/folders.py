@@ -1,5 +1,6 @@
 """A folder of class folders, optionally under train/, val/ and test/."""
 
+import os
 from pathlib import Path
 
 from wattnas.data.collection import SPLIT_NAMES, Collection, Size
@@ -20,9 +21,9 @@ def read_class_folders(root: Path, size: Size | None) -> Collection:
     files, unlabelled = [], []
     for path, names in found.items():
         if not has_splits and len(names) > 1:
-            files.append(LabelledFile(path, names[0]))
+            files.append(LabelledFile(path, _label(names[0])))
         elif has_splits and len(names) > 2 and names[0].lower() in SPLIT_NAMES:
-            files.append(LabelledFile(path, names[1], SPLIT_NAMES[names[0].lower()]))
+            files.append(LabelledFile(path, _label(names[1]), SPLIT_NAMES[names[0].lower()]))
         else:
             unlabelled.append(path)
 
@@ -37,3 +38,8 @@ def read_class_folders(root: Path, size: Size | None) -> Collection:
         raise UserError(f"{root} has only one class folder. Did you mean {root / labels.pop()}?")
     notes = [f"Left out, in no class folder ({len(unlabelled):,}): {abridged(unlabelled)}"]
     return read_files(files, root, size, notes if unlabelled else ())
+
+
+def _label(folder_name: str) -> str:
+    """A name in an old encoding, as some archives leave it, could not be stored in a model."""
+    return os.fsencode(folder_name).decode(errors="backslashreplace")

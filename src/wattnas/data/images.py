@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,7 @@ Indices = NDArray[np.int64]
 
 SPLITS = ("train", "valid", "test")
 _IMBALANCED_FROM = 1.5
+_LISTED = 20
 _DESCRIPTION = "data.json"
 
 
@@ -69,8 +71,10 @@ class ImageData:
             if len(absent):
                 lines.append(f"No {name} images of: {abridged(self.classes[i] for i in absent)}")
         if self.skipped:
-            files = (f"{name} ({reason})" for name, reason in self.skipped.items())
-            lines.append(f"Skipped files ({len(self.skipped):,}): {abridged(files, 10)}")
+            lines.append(f"Skipped files ({len(self.skipped):,}):")
+            lines += [f"  {name}: {why}" for name, why in islice(self.skipped.items(), _LISTED)]
+            if len(self.skipped) > _LISTED:
+                lines.append(f"  and {len(self.skipped) - _LISTED:,} more")
         return "\n".join([*lines, *self.notes])
 
     def save(self, folder: Path) -> None:
@@ -108,6 +112,6 @@ class ImageData:
 
 def abridged(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, and how many more there are."""
-    names = [str(item) for item in items]
+    names = [f'"{name}"' if ", " in name else name for name in map(str, items)]
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

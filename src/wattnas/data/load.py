@@ -8,10 +8,11 @@ import numpy as np
 
 from wattnas.data.array_files import find_idx_files, read_idx_files, read_npz
 from wattnas.data.arrays import read_arrays, read_dataset
-from wattnas.data.collection import MAX_SIZE, Collection, Size
+from wattnas.data.collection import Collection, Size
 from wattnas.data.folders import read_class_folders
 from wattnas.data.images import ImageData
 from wattnas.data.label_table import read_label_table
+from wattnas.data.limits import MAX_SIZE
 from wattnas.data.named import BUILT_IN, NAMES, read_named
 from wattnas.data.splits import make_splits
 from wattnas.errors import UserError, suggest
@@ -41,7 +42,12 @@ def load_images(
         raise UserError("valid_fraction and test_fraction must be above 0 and add up to under 1.")
     if seed < 0:
         raise UserError(f"The seed is {seed}. Choose 0 or more.")
-    return make_splits(_read(source, size), seed, fractions)
+    try:
+        return make_splits(_read(source, size), seed, fractions)
+    except MemoryError as error:  # within the limits, but under `ulimit -v` or the like
+        raise UserError(
+            "Memory ran out while the images were loaded. Use fewer images or a smaller size."
+        ) from error
 
 
 def _read(source: Any, size: Size | None) -> Collection:

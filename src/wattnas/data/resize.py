@@ -9,7 +9,7 @@ import struct
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -17,20 +17,26 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from wattnas.data.limits import MAX_SIZE
 from wattnas.errors import UserError
 
 Pixels = NDArray[np.uint8]
 
-IMAGE_SUFFIXES = frozenset(
+_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+)
+# These are named as skipped, not ignored. Of a raw photo, Pillow would read only the preview.
+_UNSUPPORTED_SUFFIXES = frozenset(
+    {".arw", ".cr2", ".cr3", ".dcm", ".dng", ".jxl", ".nef", ".orf", ".psd", ".raf", ".rw2"}
 )
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"})
 # Pillow's and libheif's decoders report a damaged file with any of these.
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 _MAX_THREADS = 8  # Each holds one photo at full size.
+_THREADS_FROM_BYTES = 8000  # On smaller files, threads only contend for the interpreter.
 _JPEG_MARGIN = 4  # At this multiple of the final size, decoding at reduced scale is not visible.
 
 
@@ -71,19 +77,24 @@ class ResizeRule:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        try:
-            fields = json.loads(text)
-            return cls(int(fields["height"]), int(fields["width"]), int(fields["channels"]))
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError("The stored resize rule is damaged. Export the model again.") from error
+        with suppress(ValueError, RecursionError):
+            match json.loads(text):
+                case {"height": int(height), "width": int(width), "channels": 1 | 3 as channels}:
+                    if 1 <= height <= MAX_SIZE and 1 <= width <= MAX_SIZE:
+                        return cls(int(height), int(width), int(channels))
+        raise UserError("The stored resize rule is damaged. Export the model again.")
 
     def apply(self, image: Image.Image) -> Pixels:
         """The pixels that a model gets for `image`, which is left as it was."""
-        image = _eight_bit(ImageOps.exif_transpose(image))
+        # Even with nothing to do, each step would copy the image: 200 MB for 50 megapixels.
+        image.load()  # This turns a TIFF upright, and drops its orientation.
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            image = ImageOps.exif_transpose(image)
+        image = _eight_bit(image)
         if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        image = image.convert("L" if self.channels == 1 else "RGB")
+            layer, image = _in_mode(image, "RGBA"), Image.new("RGB", image.size, "white")
+            image.paste(layer, mask=layer)
+        image = _in_mode(image, "L" if self.channels == 1 else "RGB")
         image = image.resize((self.width, self.height), Image.Resampling.BILINEAR)
         return np.asarray(image).reshape(self.shape)
 
@@ -113,7 +124,7 @@ def find_images(folder: Path) -> list[Path]:
             path = folder / entry.name
             if entry.is_dir():
                 yield from walk(path, ancestors | {real})
-            elif path.suffix.lower() in IMAGE_SUFFIXES:
+            elif (suffix := path.suffix.lower()) in _SUFFIXES or suffix in _UNSUPPORTED_SUFFIXES:
                 yield path
 
     return list(walk(folder, frozenset()))
@@ -136,9 +147,8 @@ def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
 
     rows = range(len(paths))
     step = min(64, 1 + len(paths) // 256)
-    threads = min(_MAX_THREADS, os.cpu_count() or 1)
     # Pillow warns about odd EXIF data and large photos, neither of which stops the decoding.
-    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as pool:
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_threads_for(paths)) as pool:
         list(pool.map(decode, (rows[start : start + step] for start in rows[::step])))
 
     kept = [row for row in rows if row not in reasons]
@@ -152,6 +162,8 @@ def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Open an image lazily. Whatever goes wrong while it is decoded is `UnreadableImageError`."""
+    if path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
+        raise UnreadableImageError("format not supported; save it as JPEG or PNG")
     formats = _formats()
     try:
         with Image.open(path, formats=formats) as image:
@@ -160,6 +172,8 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise UnreadableImageError("not an image") from error
     except Image.DecompressionBombError as error:
         raise UnreadableImageError("too many pixels") from error
+    except MemoryError as error:
+        raise UnreadableImageError("too large for the free memory") from error
     except _DECODING_ERRORS as error:
         raise UnreadableImageError(getattr(error, "strerror", None) or str(error)) from error
 
@@ -176,6 +190,14 @@ def select_in_place(images: Pixels, rows: NDArray[np.int64]) -> Pixels:
     return images[: len(rows)]
 
 
+def _threads_for(paths: Sequence[Path]) -> int:
+    for path in paths[:: 1 + len(paths) // 16]:
+        with suppress(OSError, ValueError):
+            if path.stat().st_size >= _THREADS_FROM_BYTES:
+                return min(_MAX_THREADS, os.cpu_count() or 1)
+    return 1
+
+
 @cache
 def _formats() -> list[str]:
     """Pillow's names for our formats. Among the others is EPS, which is a program."""
@@ -183,8 +205,12 @@ def _formats() -> list[str]:
 
     pillow_heif.register_heif_opener()
     known = Image.registered_extensions()
-    formats = {known[suffix] for suffix in IMAGE_SUFFIXES if suffix in known}
+    formats = {known[suffix] for suffix in _SUFFIXES if suffix in known}
     return sorted(formats, key=lambda name: (name not in ("JPEG", "PNG"), name))
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

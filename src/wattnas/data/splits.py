@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wattnas.data.collection import Collection
 from wattnas.data.images import SPLITS, ImageData, Indices, Label, Split, abridged
+from wattnas.data.limits import check_classes
 from wattnas.data.resize import Pixels, select_in_place
 from wattnas.errors import UserError, suggest
 
@@ -17,6 +18,7 @@ _SHARE = 0.1
 _TINY_SHARE, _TINY_IMAGES = 0.2, 300  # On fewer images, chance decides between close candidates.
 _MOST_IMAGES = 5000  # Every candidate is scored on all of them.
 _ENOUGH_PER_CLASS = 20
+_UNITS_AT_A_TIME = 1000
 _LONG_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 
 
@@ -88,6 +90,7 @@ def _classes(collection: Collection) -> list[Label]:
     known = set(collection.parts["train"].labels)
     if len({type(label) for label in known}) > 1:
         raise UserError("The labels mix integers and text. Use one or the other.")
+    check_classes(len(known))
     classes = sorted(known)
     if len(classes) < 2:
         raise UserError(f"Every training image has the label {classes[0]}. Add a second class.")
@@ -180,19 +183,23 @@ def _cut(
                 missing[label] -= count
 
     order = generator.permutation(len(sizes))
-    for step, unit in enumerate(order):
-        if step % 1000 == 0 and max(missing) <= 0:
+    for start in range(0, len(order), _UNITS_AT_A_TIME):
+        if not (wanted := np.array(missing) > 0).any():
             break
-        counts = members(unit)
-        if sum(abs(missing[c] - n) - abs(missing[c]) for c, n in counts.items()) < 0:
-            take(unit, counts)
+        # One rare class can keep this going to the end, so single images are sifted in bulk.
+        some = order[start : start + _UNITS_AT_A_TIME]
+        for unit in some[(sizes[some] > 1) | wanted[by_unit[ends[some] - 1]]]:
+            counts = members(unit)
+            if sum(abs(missing[c] - n) - abs(missing[c]) for c, n in counts.items()) < 0:
+                take(unit, counts)
 
     # A class whose units all overshoot its quota is still better scored than not.
-    for label in np.flatnonzero(missing == quotas):
-        holders = order[np.isin(order, units[labels == label])]
-        for unit in holders[np.argsort(sizes[holders], kind="stable")]:
-            if missing[label] == quotas[label]:
-                take(unit, members(unit))
+    turn = np.argsort(order)
+    rows = np.flatnonzero((missing == quotas)[labels])
+    holders = np.stack([labels[rows], sizes[units[rows]], turn[units[rows]], units[rows]], axis=1)
+    for label, _, _, unit in np.unique(holders, axis=0):  # by class, and the smallest first
+        if missing[label] == quotas[label]:
+            take(unit, members(unit))
     return taken[units]
 
 

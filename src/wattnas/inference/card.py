@@ -37,17 +37,18 @@ class ModelCard:
         if version is None:
             raise UserError(
                 f"{name} was not exported by wattnas, so its labels and resize rule are unknown. "
-                "Use a file from `wattnas export`; `wattnas measure` takes any model."
+                "Use a file from `wattnas export`. Without --images, `measure` takes any model."
             )
         if version != str(FORMAT_VERSION):
             raise UserError(
-                f"{name} has format {version}, and this wattnas reads format {FORMAT_VERSION}. "
+                f"{name} has format {version[:20]!r}, and this wattnas reads {FORMAT_VERSION}. "
                 "Upgrade wattnas."
             )
         try:
             classes = json.loads(details.pop("classes", ""))
-        except ValueError:
+        except (ValueError, RecursionError):
             classes = None
-        if not classes or not isinstance(classes, list):
+        is_list = classes and isinstance(classes, list)
+        if not (is_list and all(isinstance(label, str | int) for label in classes)):
             raise UserError(f"{name} has a damaged list of classes. Export it again.")
         return cls(tuple(classes), ResizeRule.from_json(details.pop("resize", "")), details)

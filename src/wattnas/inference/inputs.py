@@ -1,5 +1,6 @@
 """Something to feed any ONNX image model, whatever its layout and number type."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.errors import UserError
+
+MAX_VALUES = 2**28  # in one input: 1,783 colour images of 224x224
 
 _CHANNEL_COUNTS = (1, 3, 4)
 _NUMBER_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"} | {
@@ -67,7 +70,7 @@ class Input:
                 f"{model} leaves the image size open in its input {self.name}. "
                 "Give the size to measure at, such as 224."
             )
-        return tuple(filter(None, shape))
+        return self._within_limit(tuple(filter(None, shape)), model)
 
     def noise(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """A batch of random pixels, the same every time."""
@@ -88,9 +91,21 @@ class Input:
             f"{list(images.shape[1:])}. Resize them first."
         )
 
-    def filler(self, batch_size: int) -> NDArray[Any]:
+    def filler(self, batch_size: int, model: str) -> NDArray[Any]:
         """Ones, for an input that is not the image."""
-        return np.ones([size or batch_size for size in self.shape], self.dtype)
+        shape = tuple(size or batch_size for size in self.shape)
+        return np.ones(self._within_limit(shape, model), self.dtype)
+
+    def _within_limit(self, shape: tuple[int, ...], model: str) -> tuple[int, ...]:
+        if math.prod(shape) > MAX_VALUES:
+            raise UserError(
+                f"{model} would take {list(shape)} as {self.name}; the limit is {MAX_VALUES:,} "
+                "values. Measure a smaller batch or image size."
+            )
+        return shape
 
     def _as_numbers(self, pixels: NDArray[np.uint8]) -> NDArray[Any]:
-        return np.ascontiguousarray(pixels / 255 if self.dtype.kind == "f" else pixels, self.dtype)
+        numbers = np.ascontiguousarray(pixels, self.dtype)
+        if self.dtype.kind == "f":
+            numbers /= 255
+        return numbers

@@ -1,6 +1,7 @@
 """An ONNX file, ready to predict or to be measured."""
 
 import itertools
+import logging
 import math
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,6 +15,8 @@ from wattnas.errors import UserError
 from wattnas.inference.card import CASCADE_KEY, ModelCard
 from wattnas.inference.inputs import Input
 from wattnas.inference.session import RUNTIME, blame_model, open_session
+
+logger = logging.getLogger(__name__)
 
 # Activations are tens to hundreds of times larger than the images that they come from.
 BATCH_PIXELS = 2**16
@@ -29,15 +32,21 @@ class OnnxModel:
         self.name = "The model" if isinstance(source, bytes) else str(source)
         self.threads = threads
         self._session = open_session(source, self.name, threads)
+        with blame_model(f"{self.name} is damaged. Copy or export it again."):
+            self._metadata = self._session.get_modelmeta().custom_metadata_map
+            self._inputs = [(n.name, n.type, n.shape) for n in self._session.get_inputs()]
+            self._outputs = [node.name for node in self._session.get_outputs()]
+        if not self._inputs:
+            raise UserError(f"{self.name} has no input. Give a model that takes images.")
 
     @cached_property
     def card(self) -> ModelCard:
         """The labels and resize rule; a `UserError` unless wattnas exported the file."""
-        return ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map, self.name)
+        return ModelCard.from_metadata(self._metadata, self.name)
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         """[N, classes] for uint8 `images` [N, H, W, C], worked out a few at a time."""
-        name = self._session.get_inputs()[0].name
+        name, _, _ = self._inputs[0]
         step = max(1, BATCH_PIXELS // math.prod(images.shape[1:3]))
         if not len(images):
             return np.empty((0, len(self.card.classes)), np.float32)
@@ -58,37 +67,39 @@ class OnnxModel:
         """
         if batch_size < 1:
             raise UserError(f"A batch cannot have {batch_size} images. Give 1 or more.")
-        inputs = [
-            Input.declared(node.name, node.type, node.shape, self.name)
-            for node in self._session.get_inputs()
-        ]
-        if not inputs:
-            raise UserError(f"{self.name} has no input. Give a model that takes images.")
+        inputs = [Input.declared(*node, self.name) for node in self._inputs]
         declared = max(inputs, key=lambda candidate: len(candidate.shape))
         pixels = declared.as_batch()
         if isinstance(size, int):
             size = (size, size)
         if size and min(size) < 1:
             raise UserError(f"An image cannot be {size[0]}x{size[1]}. Give 1 or more.")
+        if size and None not in pixels.shape[1:]:
+            logger.warning("%s has a fixed image size, so the size given is not used.", self.name)
 
-        is_cascade = CASCADE_KEY in self._session.get_modelmeta().custom_metadata_map
+        is_cascade = CASCADE_KEY in self._metadata
         if is_cascade and images is None:
             raise UserError(
                 f"{self.name} is a cascade, whose cost depends on what it sees. "
                 "Give a folder of real inputs with --images."
             )
-        if images is None or not len(images):
-            shape = pixels.batch_shape(batch_size, size, self.name)
-            batches = [pixels.noise(shape)]
-        else:
-            shape = pixels.batch_shape(batch_size, (images.shape[1], images.shape[2]), self.name)
-            batches = [pixels.arrange(batch, shape, self.name) for batch in _batches(images, shape)]
-        others = {other.name: other.filler(shape[0]) for other in inputs if other is not declared}
-
-        feeds = [
-            {pixels.name: batch[0] if declared.batchless else batch, **others} for batch in batches
-        ]
+        real = images if images is not None and len(images) else None
+        size = size if real is None else (real.shape[1], real.shape[2])
+        shape = pixels.batch_shape(batch_size, size, self.name)
         with blame_model(f"{self.name} does not run on a batch of shape {list(shape)}."):
+            if real is None:
+                batches = [pixels.noise(shape)]
+            else:
+                batches = [pixels.arrange(each, shape, self.name) for each in _batches(real, shape)]
+            others = {
+                other.name: other.filler(shape[0], self.name)
+                for other in inputs
+                if other is not declared
+            }
+            feeds = [
+                {pixels.name: batch[0] if declared.batchless else batch, **others}
+                for batch in batches
+            ]
             self._session.run(None, feeds[0])
         # Binding saves 1.5 µs a call over `run`: a quarter of the smallest networks' time.
         bindings = [self._bind(feed) for feed in feeds]
@@ -100,8 +111,8 @@ class OnnxModel:
         binding = self._session.io_binding()
         for name, value in feed.items():
             binding.bind_cpu_input(name, value)
-        for output in self._session.get_outputs():
-            binding.bind_output(output.name)
+        for name in self._outputs:
+            binding.bind_output(name)
         return binding
 
 

@@ -29,6 +29,7 @@ _MODEL_ERRORS = (
     native.NoSuchFile,
     native.NotImplemented,
     native.RuntimeException,
+    UnicodeDecodeError,  # for a damaged name
 )
 _FATAL_ONLY = 4
 
@@ -43,8 +44,9 @@ def open_session(source: Path | bytes, name: str, threads: int) -> InferenceSess
                 f"Cannot read {name}: {error.strerror}. "
                 "Give an ONNX file, such as `wattnas export` writes."
             ) from None
-    if threads < 1:
-        raise UserError(f"A model cannot run on {threads} threads. Give 1 or more.")
+    # Idle threads spin, so more of them than processors can stall the whole machine.
+    if not 1 <= threads <= (most := os.cpu_count() or 1):
+        raise UserError(f"A model cannot run on {threads} threads here. Give 1 to {most}.")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL_ONLY
@@ -57,6 +59,8 @@ def blame_model(message: str) -> Iterator[None]:
     """Turn ONNX Runtime's complaint into a `UserError`: `message`, then a line with the cause."""
     try:
         yield
+    except MemoryError:
+        raise UserError(f"{message}\nIt needs more memory than is free.") from None
     except _MODEL_ERRORS as error:
         cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
         raise UserError(f"{message}\nONNX Runtime says: {cause[:300]}") from None
