@@ -12,7 +12,7 @@ from wattnas.engine.settings import Settings
 from wattnas.engine.space import build_space
 from wattnas.errors import UserError
 from wattnas.spaces.genes import Genes
-from wattnas.spaces.genotype import ModulePlan, Structure
+from wattnas.spaces.genotype import Genotype, ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import (
     DEFAULT_GRAMMAR,
@@ -120,6 +120,12 @@ def test_a_draw_past_the_limit_on_layers_is_drawn_again():
     structure = Structure((ModulePlan("f", 2, 2, (2,)),), macros=(), reuse=1)
     space = GrammarSpace(grammar, structure, (2, 2, 1), 2)
     assert {each.architecture.count("layer:") for each in space.sample_many(8, Random(0))} == {3}
+
+
+def test_many_long_expansions_are_refused_while_they_are_drawn():
+    grammar = Grammar.parse("<f> ::= " + "<a> " * 400 + "\n<a> ::= layer:add")
+    with pytest.raises(UserError, match="over 20,000 rules"):
+        Genotype.draw(Structure((ModulePlan("f", 1, 999, (999,)),)), grammar, Random(0))
 
 
 def test_what_a_grammar_says_in_vain_is_named_once(caplog):

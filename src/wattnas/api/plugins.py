@@ -33,13 +33,13 @@ def load_plugins(plugins: Sequence[str]) -> None:
     from wattnas.spaces.mutations import MUTATIONS
 
     for earlier in _MUTATIONS_OF.values():
-        for name in earlier:
-            MUTATIONS.pop(name, None)
+        for name, _ in earlier.items() & MUTATIONS.items():
+            del MUTATIONS[name]
     for plugin in plugins:
         module, file = _find(plugin)
         own, before = _MUTATIONS_OF.setdefault(file, {}), set(MUTATIONS)
         try:
-            with blaming_plugins(UserError):
+            with blaming_plugins((*_SLIPS, UserError)):
                 importlib.import_module(module)
         finally:
             own |= {name: each for name, each in MUTATIONS.items() if name not in before}
@@ -47,11 +47,11 @@ def load_plugins(plugins: Sequence[str]) -> None:
 
 
 @contextmanager
-def blaming_plugins(*also: type[UserError]) -> Iterator[None]:
+def blaming_plugins(errors: tuple[type[Exception], ...] = _SLIPS) -> Iterator[None]:
     """An error that comes out of a plugin's code becomes a `UserError` with its file and line."""
     try:
         yield
-    except (*_SLIPS, *also) as error:
+    except errors as error:
         places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
         problem = str(error).partition("\n")[0]
         if isinstance(error, SyntaxError) and error.filename:

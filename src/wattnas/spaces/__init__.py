@@ -5,5 +5,5 @@
   applies those at Fast-DENSER's rates instead.
 - Starting from a given network: `derivation` finds its genotype, and `seed_grammar` writes rules
   for one that the grammar cannot spell.
-- Tables: `table` reads one, and `table_space` finds neighbours in it.
+- Tables: `table` reads one, and `table_space` finds neighbours in it by their `likeness`.
 """

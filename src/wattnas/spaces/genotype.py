@@ -7,10 +7,12 @@ from typing import Self
 
 from pydantic import TypeAdapter
 
-from wattnas.architecture.phenotype import IMAGE, MAX_LAYERS
+from wattnas.architecture.phenotype import IMAGE, MAX_LAYERS, TooLongError
 from wattnas.errors import UserError
 from wattnas.spaces.genes import Genes
 from wattnas.spaces.grammar import Grammar
+
+_MOST_GENES = 20 * MAX_LAYERS
 
 
 @dataclass(frozen=True)
@@ -122,11 +124,14 @@ class Genotype:
 
     @classmethod
     def draw(cls, structure: Structure, grammar: Grammar, rng: Random) -> Self:
-        modules = []
+        modules, drawn = [], 0
         for plan in structure.modules:
             module = Module(plan)
             for position in range(rng.choice(plan.initial)):
                 module = module.with_layer(position, rng.random() < structure.reuse, grammar, rng)
+                drawn += sum(map(len, module.genes[module.slots[-1].genes].table.values()))
+                if drawn > _MOST_GENES:
+                    raise TooLongError(f"One network expands over {_MOST_GENES:,} rules.")
             modules.append(module)
         macros = tuple(Genes.draw(rule, grammar, rng) for rule in structure.macros)
         return cls(tuple(modules), Genes.draw(structure.output, grammar, rng), macros)
