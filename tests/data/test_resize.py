@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from wattnas.data.resize import ResizeRule, find_images, read_images
 
@@ -44,6 +44,18 @@ def test_a_photo_is_turned_upright(tmp_path, suffix):
     (pixels,) = read_images(find_images(tmp_path), RULE).images
     assert pixels[0].min() > 240
     assert pixels[-1].max() < 15
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photo_is_turned_whatever_its_other_tags_hold(tmp_path, noise, orientation):
+    image, exif = Image.fromarray(noise(5, 5, 3)), Image.Exif()
+    exif.update({274: orientation, 271: "camera"})
+    image.save(tmp_path / "sound.png", exif=exif)
+    # The maker's name becomes the horizontal resolution, which should be a number.
+    image.save(tmp_path / "odd.png", exif=exif.tobytes().replace(b"\x01\x0f", b"\x01\x1a"))
+    (pixels,) = read_images([tmp_path / "odd.png"], ResizeRule(5, 5, 3)).images
+    with Image.open(tmp_path / "sound.png") as sound:
+        np.testing.assert_array_equal(pixels, ImageOps.exif_transpose(sound))
 
 
 def test_a_large_jpeg_gives_what_the_stored_steps_give(tmp_path, noise):

@@ -17,7 +17,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from wattnas.data.limits import MAX_SIZE
 from wattnas.errors import UserError
@@ -34,7 +34,25 @@ _UNSUPPORTED_SUFFIXES = frozenset(
 )
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"})
 # Pillow's and libheif's decoders report a damaged file with any of these.
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+_DECODING_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    struct.error,
+)
+# By EXIF orientation. `ImageOps.exif_transpose` also rewrites the tags, and fails on odd ones.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _MAX_THREADS = 8  # Each holds one photo at full size.
 _THREADS_FROM_BYTES = 8000  # On smaller files, threads only contend for the interpreter.
 _JPEG_MARGIN = 4  # At this multiple of the final size, decoding at reduced scale is not visible.
@@ -86,10 +104,9 @@ class ResizeRule:
 
     def apply(self, image: Image.Image) -> Pixels:
         """The pixels that a model gets for `image`, which is left as it was."""
-        # Even with nothing to do, each step would copy the image: 200 MB for 50 megapixels.
         image.load()  # This turns a TIFF upright, and drops its orientation.
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            image = ImageOps.exif_transpose(image)
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
+            image = image.transpose(_TURNS[orientation])
         image = _eight_bit(image)
         if image.has_transparency_data:
             layer, image = _in_mode(image, "RGBA"), Image.new("RGB", image.size, "white")
@@ -210,6 +227,7 @@ def _formats() -> list[str]:
 
 
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    """`convert` copies an image that needs no change: 200 MB for a photo of 50 megapixels."""
     return image if image.mode == mode else image.convert(mode)
 
 
