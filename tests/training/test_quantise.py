@@ -18,6 +18,7 @@ from wattnas.data.resize import ResizeRule
 from wattnas.errors import UserError
 from wattnas.inference.card import ModelCard
 from wattnas.inference.model import OnnxModel
+from wattnas.runs.records import Limits
 from wattnas.training.modules import Network
 from wattnas.training.onnx_out import to_onnx
 from wattnas.training.quantise import quantise
@@ -129,6 +130,10 @@ def test_both_models_are_scored_on_the_splits_of_the_run(run, result):
     assert result.int8.valid_accuracy == pytest.approx(run.best().valid_accuracy, abs=0.03)
 
 
+def test_int8_is_held_to_the_limits_of_the_run(result):
+    assert result.limits == Limits(macs=300_000)
+
+
 def test_only_a_finalist_meets_the_test_data(run, digits):
     other = next(pick for pick in run.candidates if not pick.finalist)
     assert other.quantised(data=digits).int8.test_accuracy is None
@@ -160,5 +165,21 @@ def test_a_user_is_told_when_int8_does_not_pay(result, time, loss, verdict):
     before = result.float32
     energy = replace(before.energy, seconds_per_image=before.energy.seconds_per_image * time)
     after = replace(before, energy=energy, valid_accuracy=before.valid_accuracy - loss)
-    drawbacks = Quantisation(before, after).drawbacks
+    drawbacks = Quantisation(before, after, Limits()).drawbacks
     assert [verdict in each for each in drawbacks] == [True] * bool(verdict)
+
+
+@pytest.mark.parametrize(("limit", "unit"), [("joules", "J"), ("seconds", "s")])
+def test_a_user_is_told_when_int8_breaks_a_limit_that_float_met(result, limit, unit):
+    def costing(cost):
+        energy = replace(result.float32.energy, **{f"{limit}_per_image": cost})
+        return replace(result.float32, energy=energy)
+
+    def told(cost):
+        found = Quantisation(costing(198e-6), costing(cost), Limits(**{limit: 200e-6})).drawbacks
+        return [each for each in found if "limit" in each]
+
+    assert told(199e-6) == []
+    (sentence,) = told(203e-6)
+    assert f"limit of 200 µ{unit}" in sentence
+    assert f"takes 203 µ{unit}" in sentence

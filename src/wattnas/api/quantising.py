@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
+from wattnas.analysis.wording import marked, quantity
 from wattnas.data.images import ImageData, Split
 from wattnas.data.load import load_images
 from wattnas.energy.meter import Meter
@@ -11,6 +12,7 @@ from wattnas.energy.reading import EnergyReading
 from wattnas.engine.settings import Settings
 from wattnas.errors import UserError
 from wattnas.inference.model import OnnxModel
+from wattnas.runs.records import Limits
 from wattnas.runs.run import Run
 from wattnas.training import metrics
 from wattnas.training.quantise import quantise
@@ -33,13 +35,16 @@ class Version:
 
 @dataclass(frozen=True)
 class Quantisation:
+    """`limits` are the run's."""
+
     float32: Version
     int8: Version
+    limits: Limits
 
     @property
     def drawbacks(self) -> list[str]:
-        """A sentence for each reason to keep the float model. Test data has no say."""
-        found = []
+        """A sentence for each reason to think again before using int8. Test data has no say."""
+        found = self._broken_limits()
         ratio = self.int8.energy.seconds_per_image / self.float32.energy.seconds_per_image
         if ratio > 1 - _CLEAR_CHANGE:
             verdict = "slower" if ratio > 1 + _CLEAR_CHANGE else "no faster"
@@ -54,6 +59,21 @@ class Quantisation:
                 f"{after:.2%} on validation, where float32 has {before:.2%}."
             )
         return found
+
+    def _broken_limits(self) -> list[str]:
+        """The search held only the float model to them, and perhaps on another machine."""
+        before, after = self.float32.energy, self.int8.energy
+        costs = (
+            ("J", self.limits.joules, before.joules_per_image, after.joules_per_image),
+            ("s", self.limits.seconds, before.seconds_per_image, after.seconds_per_image),
+        )
+        return [
+            f"int8 is over the run's limit of {quantity(most, unit)} an image on this machine: "
+            f"it takes {marked(quantity(int8, unit), after.source if unit == 'J' else None)}, "
+            f"and float32 {quantity(float32, unit)}."
+            for unit, most, float32, int8 in costs
+            if most and int8 > most
+        ]
 
 
 def quantise_and_compare(model: bytes, run: Run, source: Any, *, tested: bool) -> Quantisation:
@@ -80,7 +100,7 @@ def quantise_and_compare(model: bytes, run: Run, source: Any, *, tested: bool) -
         )
         for file, each, reading in zip(files, models, readings, strict=True)
     )
-    return Quantisation(float32, int8)
+    return Quantisation(float32, int8, run.header.limits)
 
 
 def _reload(run: Run, settings: Settings, source: Any) -> ImageData:
