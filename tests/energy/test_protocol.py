@@ -3,7 +3,7 @@ import itertools
 import pynvml
 import pytest
 
-from wattnas.energy.meter import Meter, Workload
+from wattnas.energy.meter import Meter, Workload, seconds_needed
 
 
 def once_after(clock, seconds, event):
@@ -115,7 +115,7 @@ def test_the_time_needed_is_known_beforehand(clock, add_card, sensor):
         add_card(100)
     meter = Meter("cuda:0")
     meter.measure([clock.workload(0.002)] * 2)
-    assert clock.now == pytest.approx(meter.seconds_needed(2), rel=0.1)
+    assert clock.now == pytest.approx(seconds_needed(meter.source, 2), rel=0.1)
 
 
 def test_no_workloads_give_no_readings(nvml):

@@ -124,10 +124,6 @@ class Meter:
                 return protocol.summarise(source, workload, kept[0]), len(kept[0])
         raise UserError("The code used too little CPU time to be seen. Give longer windows.")
 
-    def seconds_needed(self, count: int) -> float:
-        """How long `measure` takes over `count` workloads when it has no cap."""
-        return seconds_needed(self.source, count)
-
     def track(self) -> Tracker:
         """Start counting what this process and its workers spend."""
         return track([self])
@@ -181,7 +177,7 @@ class Meter:
 
 
 def seconds_needed(source: str, count: int) -> float:
-    """`Meter.seconds_needed` for a meter of that `source`, which may be on another machine."""
+    """How long `measure` takes over `count` workloads with no cap, on a meter of that `source`."""
     return count * (TIMING_SECONDS if source == ESTIMATE else protocol.FULL_SECONDS)
 
 
