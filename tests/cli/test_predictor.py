@@ -192,7 +192,7 @@ def test_a_run_serves_as_a_table(digits_run):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("fit table.csv --target valid_acuracy --out m", "Did you mean valid_accuracy"),
+        ("fit table.csv --target valid_acuracy --out m", "--target. Did you mean valid_accuracy"),
         ("fit table.csv --out table.csv", "would replace the table"),
         ("rank m table.csv --out m", "would replace the predictor"),
         ("fit table.csv --model linear:encoding=extended --out m", "table.csv: encoding=extended"),

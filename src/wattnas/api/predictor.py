@@ -117,7 +117,7 @@ def compare(
     """Score `models` on the same splits, each training on 172 rows or 80% of a smaller table."""
     contenders = {name: _made(name, seed) for name in models}
     rows, truth = open_table(table), score_against or target
-    labelled = len(rows.having(target, at_least=_MIN_ROWS))
+    labelled = len(_labelled(rows, target))
     targets, true = rows.column(target), rows.column(truth)
     usable = np.flatnonzero(targets.notna() | true.notna())
     rows = rows.take(usable) if len(usable) < len(rows) else rows
@@ -165,7 +165,7 @@ def features(table: Source, target: str = "valid_accuracy") -> pd.DataFrame:
 
     The target comes first, and the others in the order of their strength with it.
     """
-    rows = open_table(table).having(target, at_least=_MIN_ROWS)
+    rows = _labelled(open_table(table), target)
     values = rows.column(target)
     if values.min() == values.max():
         raise UserError(f"{rows.path} has the same {target} in every row. Choose another --target.")
@@ -179,8 +179,13 @@ def _made(model: str | Predictor, seed: int) -> Predictor:
     return make_predictor(model, seed=seed) if isinstance(model, str) else model
 
 
+def _labelled(table: Table, target: str) -> Table:
+    table.check_target(target)
+    return table.having(target, at_least=_MIN_ROWS)
+
+
 def _training_rows(table: Table, target: str, size: int | None, usual: int, seed: int) -> Table:
-    table = table.having(target, at_least=_MIN_ROWS)
+    table = _labelled(table, target)
     if size is None and len(table) > usual:
         logger.info(
             f"Learning from {usual:,} random rows of the {len(table):,} that have a {target}. "

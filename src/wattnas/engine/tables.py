@@ -82,6 +82,12 @@ def _searchable(
     table: Table, target: str, costs: tuple[str, ...]
 ) -> tuple[TableSpace, pd.DataFrame, str]:
     """The rows that have a target and all `costs`: as a space, their results, and a hash."""
+    table.check_target(target)
+    if missing := [name for name in costs if name not in table]:
+        raise UserError(
+            f"{table.path} has no column {missing[0]}, which the cost or a limit needs. "
+            "Give that name to the column that holds it."
+        )
     table = table.having(target, *costs)
     accuracy = table.column(target)
     if is_cost(target) or not accuracy.between(0, 1).all():

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from wattnas.architecture import nasbench101
 from wattnas.architecture.graph import Graph, canonical, parse_graph
 from wattnas.data.cache import write_atomically
-from wattnas.errors import UserError
+from wattnas.errors import UserError, suggest
 from wattnas.tabular import column_name, numeric_column, read_table, write_csv
 
 logger = logging.getLogger(__name__)
@@ -126,6 +126,12 @@ class Table:
         """All columns of numbers."""
         names = self.frame.select_dtypes("number").columns
         return pd.DataFrame({name: self.column(name) for name in names}, index=self.frame.index)
+
+    def check_target(self, name: str) -> None:
+        if name not in self:
+            others = self.frame.columns.drop(ARCHITECTURE)
+            advice = suggest(column_name(name), others) if len(others) else "Add your results."
+            raise UserError(f"{self.path} has no column {name} for the --target. {advice}")
 
     def having(self, *names: str, at_least: int = 1) -> Self:
         """The rows with no gap in these columns."""
