@@ -9,7 +9,6 @@ from wattnas.data.augmentation import Augmentation
 from wattnas.errors import UserError
 
 HEAD = """
-<classification> ::= layer:dropout rate:0
 <softmax> ::= layer:fc
 """
 ONE_LAYER = {

@@ -37,7 +37,6 @@ class Probe(Layer):
 """
 GRAMMAR = """
 <features> ::= layer:probe how:{}
-<classification> ::= layer:dropout rate:0
 <softmax> ::= layer:fc
 <learning> ::= {}
 """
