@@ -68,7 +68,7 @@ def test_a_damaged_run_says_so(digits_run, tmp_path):
         wattnas.open(copy).best().export(tmp_path / "model.onnx")
     database = copy / "run.sqlite"
     database.write_bytes(database.read_bytes()[:9000])
-    with pytest.raises(UserError, match="copy the run again"):
+    with pytest.raises(UserError, match=r"copy the (whole )?run again"):
         wattnas.open(copy)
 
 

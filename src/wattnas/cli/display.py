@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from wattnas.analysis.wording import duration, energy, percent, quantity
+from wattnas.analysis.wording import counted, duration, energy, percent, quantity
 from wattnas.energy.reading import ESTIMATE, EnergyReading
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def describe(run: "Run") -> str:
     failed = sum(bool(candidate.failure) for candidate in run.candidates)
     spent = run.spent
     lines = [
-        f"{run.folder}: {len(run.candidates):,} candidates"
+        f"{run.folder}: {counted(len(run.candidates), 'candidate')}"
         + f" ({failed:,} failed)" * bool(failed)
         + f" in {duration(spent.seconds)}"
         + (f", for {energy(spent.joules, spent.source)}." if spent.joules else ".")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rich.live import Live
 from rich.text import Text
 
-from wattnas.analysis.wording import duration, percent
+from wattnas.analysis.wording import counted, duration, percent
 from wattnas.cli.display import candidates_table
 
 if TYPE_CHECKING:
@@ -70,8 +70,7 @@ class _Lines:
 
 
 def _status(progress: "Progress") -> str:
-    count = f"{len(progress.run.candidates):,}"
+    phase, count = progress.phase.capitalize(), len(progress.run.candidates)
     if progress.seconds_left is None:
-        return f"{progress.phase.capitalize()}: {count} of {progress.evaluations:,} evaluations"
-    left = duration(progress.seconds_left)
-    return f"{progress.phase.capitalize()}: {left} left, {count} candidates"
+        return f"{phase}: {count:,} of {progress.evaluations:,} evaluations"
+    return f"{phase}: {duration(progress.seconds_left)} left, {counted(count, 'candidate')}"
