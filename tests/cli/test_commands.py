@@ -82,6 +82,18 @@ def test_a_late_mistake_stands_alone_on_standard_error(cli, tmp_path):
     assert len(done.stderr.splitlines()) <= 2
 
 
+def test_a_slip_in_a_plugin_is_shown_by_its_file_and_line(cli, tmp_path):
+    (tmp_path / "mine.py").write_text("""from wattnas.architecture.layers import Layer
+class Mine(Layer):
+    kind = "mine"
+    def build(self, source):
+        return 1 / 0
+""")
+    options = "--plugin", "mine.py", "--architecture", "layer:mine layer:fc"
+    done = cli("train", "digits", "--out", "run", *options, cwd=tmp_path, succeeds=False)
+    assert done.stderr == "mine.py:5: ZeroDivisionError: division by zero\n"
+
+
 def test_a_whole_front_is_measured_and_estimates_say_so(digits_run, cli):
     measured = json.loads(cli("measure", digits_run.folder, "--json").stdout)["front"]
     assert [item["id"] for item in measured] == [pick.id for pick in digits_run.front]

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from wattnas.api.plugins import blaming_plugins
 from wattnas.cli import predictor
 from wattnas.cli.doctor import doctor
 from wattnas.cli.importing import import_
@@ -62,7 +63,8 @@ def main() -> None:
     if {"-d", "--dataset"} & {*arguments} and arguments[0].startswith("-"):
         arguments.insert(0, "search")  # Fast-DENSER has these flags and no commands.
     try:
-        sys.exit(app(arguments, prog_name="wattnas", standalone_mode=False))
+        with blaming_plugins():
+            sys.exit(app(arguments, prog_name="wattnas", standalone_mode=False))
     except typer.TyperException as error:  # a mistyped command or option
         if message := error.format_message():  # none where the help has been shown
             context = getattr(error, "ctx", None)
