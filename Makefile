@@ -24,7 +24,8 @@ benchmarks: .venv/installed
 	$(BENCH)/commands.py
 	$(BENCH)/dashboard_speed.py
 	$(BENCH)/training_speed.py --seconds 3
-	$(BENCH)/kills.py
+	OMP_NUM_THREADS=1 $(BENCH)/kills.py
+	OMP_NUM_THREADS=1 $(BENCH)/long_search.py
 	OMP_NUM_THREADS=1 $(BENCH)/scaling.py --data $(DATA)
 	OMP_NUM_THREADS=1 $(BENCH)/table_search.py $(DATA)
 	OMP_NUM_THREADS=1 $(BENCH)/predictors.py $(DATA)

@@ -18,12 +18,8 @@ import large_inputs
 from large_inputs import NETWORK
 from watching import watched
 
-IMPORTS = "import wattnas; OUT = __import__('sys').argv[1]\n"
-PREDICTORS = """
-from wattnas.predictors import SavedPredictor, compare, make_predictor, tune
-table, gp = wattnas.open_table('table.parquet'), make_predictor('gp')
-def rows(table): return table.architectures, table.column('valid_accuracy').to_numpy()
-"""
+IMPORTS = "import sys, wattnas; OUT = sys.argv[1]; "
+PREDICTOR = "from wattnas.api import predictor; predictor."
 SIZES = {"images": 60_000, "candidates": 1_000, "table": 400_000, "records": 120_000}
 
 # For each kind of input: {job: (the command, its Python call if it has one)}.
@@ -64,7 +60,10 @@ JOBS = {
             "score digits networks.csv --out OUT.csv",
             "wattnas.score('digits', 'networks.csv')",
         ),
-        "predictor fit, every row": ("predictor fit run --out OUT", None),
+        "predictor fit, every row": (
+            "predictor fit run --out OUT",
+            PREDICTOR + "fit('run').save(OUT)",
+        ),
         "import, Fast-DENSER": ("import denser OUT", "wattnas.import_results('denser', OUT)"),
     },
     "table": {
@@ -74,23 +73,24 @@ JOBS = {
         ),
         "predictor fit, 172 rows": (
             "predictor fit table.parquet --train-size 172 --out OUT",
-            PREDICTORS + "SavedPredictor(gp.fit(*rows(table.sample(172, 0)))).save(OUT)",
+            PREDICTOR + "fit('table.parquet', train_size=172).save(OUT)",
         ),
         "predictor rank, CSV": (
             "predictor rank accuracy.predictor table.csv --out OUT.csv",
-            PREDICTORS.replace(".parquet", ".csv")
-            + "SavedPredictor.load('accuracy.predictor').predictor.predict(table.architectures)",
+            PREDICTOR + "rank('accuracy.predictor', 'table.csv')",
         ),
         "predictor compare": (
             "predictor compare table.parquet --model gp --splits 2",
-            PREDICTORS + "x, y = rows(table); "
-            "compare({'gp': gp}, x, y, y, train_size=172, test_size=100_000, splits=2)",
+            PREDICTOR + "compare('table.parquet', models=['gp'], splits=2)",
         ),
         "predictor tune": (
             "predictor tune table.parquet --train-size 172 --trials 5",
-            PREDICTORS + "tune(gp, *rows(table.sample(172, 0)), trials=5)",
+            PREDICTOR + "tune('table.parquet', train_size=172, trials=5)",
         ),
-        "predictor features": ("predictor features table.parquet", None),
+        "predictor features": (
+            "predictor features table.parquet",
+            PREDICTOR + "features('table.parquet')",
+        ),
     },
     "records": {
         "import, NAS-Bench": (

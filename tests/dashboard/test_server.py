@@ -128,6 +128,15 @@ def test_no_request_reaches_a_file_outside_the_folder(runs, tmp_path):
     assert client.get("/finalist.onnx?candidate=../outside:0:0").status_code == 404
 
 
+def test_a_finalist_that_was_cut_short_does_not_download(runs, tmp_path):
+    shutil.copytree(runs / "guided", tmp_path / "guided")
+    client = create_app(tmp_path).test_client()
+    assert finalist(client, runs).status_code == 200
+    for path in tmp_path.glob("guided/finalists/*.onnx"):
+        path.write_bytes(path.read_bytes()[:-1])
+    assert finalist(client, runs).status_code == 404
+
+
 def test_only_a_finalists_own_parts_download(client, runs):
     assert finalist(client, runs).data.startswith(b"full model")
     assert finalist(client, runs, part="early").status_code == 404

@@ -110,6 +110,17 @@ def test_an_impossible_limit_fails_and_a_tight_one_yields_a_model(tmp_path, quic
     assert max(pick.parameters for pick in run.candidates) <= 340
 
 
+def test_a_search_that_runs_out_of_networks_within_the_limit_says_so(tmp_path, quick, caplog):
+    (grammar := tmp_path / "two.grammar").write_text(
+        "<features> ::= layer:conv num-filters:4 | layer:conv num-filters:400\n"
+        "<softmax> ::= layer:fc"
+    )
+    structure = {"modules": [{"rule": "features", "fewest": 1, "most": 1, "initial": [1]}]}
+    settings = quick | {"grammar": grammar, "structure": structure | {"macros": []}}
+    wattnas.search("digits", out=tmp_path / "run", evaluations=2, max_parameters=5000, **settings)
+    assert "ends after 1 of 2 evaluations" in caplog.text
+
+
 def test_a_limit_on_energy_holds_for_the_finalists(tmp_path, quick, digits_run):
     limit = np.median([pick.joules_per_image for pick in digits_run.candidates]) * 1.5
     run = wattnas.search("digits", out=tmp_path, evaluations=12, max_joules=limit, **quick)

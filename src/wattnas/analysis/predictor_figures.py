@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from numpy.typing import NDArray
 from plotly.subplots import make_subplots
 
-from wattnas.errors import UserError
+from wattnas.data.cache import write_output
 
 _BINS, _COLUMNS, _PANEL_PIXELS = 60, 3, 380
 
@@ -82,8 +82,5 @@ def correlation_figure(matrix: pd.DataFrame) -> go.Figure:
 
 def write_figure(figure: go.Figure, path: Path) -> None:
     """One HTML file that needs no network."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        figure.write_html(path, config={"displaylogo": False})
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    with write_output(path) as stream:
+        stream.write(figure.to_html(config={"displaylogo": False}).encode())

@@ -5,9 +5,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from wattnas.api import results
-from wattnas.data.resize import find_images, read_images
-from wattnas.energy.meter import Meter, Workload
+from wattnas.data.resize import ResizeRule, find_images, read_images
+from wattnas.energy.meter import Meter
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import EnergyReading
 from wattnas.errors import UserError
@@ -41,17 +44,20 @@ def measure(
         models = {str(path): OnnxModel(path, threads)}
     meter = Meter("cpu", power if core_watts is None else PowerModel(core_watts))
 
-    def workload(model: OnnxModel) -> Workload:
-        if images is None:
-            return model.workload(None, batch_size, size)
-        paths = find_images(Path(images).expanduser())
-        spread_out = paths[:: max(len(paths) // WORKLOAD_BATCHES, 1)]  # and so over all classes
-        pixels = read_images(spread_out, model.card.resize).images
-        if not len(pixels):
-            raise UserError(f"{images} holds no readable image. Give a folder of images.")
-        return model.workload(pixels, batch_size)
-
-    workloads = [*map(workload, models.values())]
+    pixels = None
+    if images is not None:  # All models of a run resize alike.
+        pixels = _sample_of(Path(images).expanduser(), next(iter(models.values())).card.resize)
+        size = None
+    workloads = [model.workload(pixels, batch_size, size) for model in models.values()]
     if meter.advice:
         logger.info(meter.advice)
     return dict(zip(models, meter.measure(workloads), strict=True))
+
+
+def _sample_of(folder: Path, rule: ResizeRule) -> NDArray[np.uint8]:
+    paths = find_images(folder)
+    spread_out = paths[:: max(len(paths) // WORKLOAD_BATCHES, 1)]  # and so over all classes
+    pixels = read_images(spread_out, rule).images
+    if not len(pixels):
+        raise UserError(f"{folder} holds no readable image. Give a folder of images.")
+    return pixels

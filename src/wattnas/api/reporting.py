@@ -13,7 +13,7 @@ from wattnas.analysis.report.comparison import Samples
 from wattnas.analysis.report.findings import findings
 from wattnas.analysis.report.page import report_page
 from wattnas.analysis.strict_json import strict_json
-from wattnas.data.cache import write_atomically
+from wattnas.data.cache import write_output
 from wattnas.errors import UserError, suggest
 
 Location = str | os.PathLike[str]
@@ -44,11 +44,8 @@ def report(
     found = findings(experiments, baseline or titles[0], kinds[samples])
     if path:
         page = report_page(experiments, found)
-        try:
-            with write_atomically(path) as stream:
-                stream.write(page.encode())
-        except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        with write_output(path) as stream:
+            stream.write(page.encode())
     plain: dict[str, Any] = json.loads(strict_json(found))
     return plain
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from wattnas.data.cache import write_atomically
+from wattnas.data.cache import write_output
 from wattnas.errors import UserError, suggest
 from wattnas.inference.part import PartName
 from wattnas.runs import folder as files
@@ -137,7 +137,7 @@ class Pick:
 
     def _read(self, name: str) -> bytes:
         folder, candidate = self.source.folder, self.record
-        if content := files.read_file(folder, name):
+        if content := files.read_file(folder, name, self.source.ledger):
             return content
         if candidate.final:
             raise UserError(f"{folder / name} is missing. Copy the whole run again.")
@@ -234,9 +234,6 @@ def onnx_path(name: str | os.PathLike[str]) -> Path:
 
 
 def write_model(model: bytes, path: Path) -> Path:
-    try:
-        with write_atomically(path) as stream:
-            stream.write(model)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    with write_output(path) as stream:
+        stream.write(model)
     return path

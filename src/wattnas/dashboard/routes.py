@@ -1,6 +1,7 @@
 """What the server offers besides the page: JSON, CSV and models."""
 
 import io
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, get_args
 
@@ -12,8 +13,9 @@ from wattnas.analysis.library import Library
 from wattnas.analysis.strict_json import strict_json
 from wattnas.dashboard.table_tab import chosen_candidates, rows_at
 from wattnas.dashboard.view import View
+from wattnas.errors import UserError
 from wattnas.inference.part import PartName
-from wattnas.runs.folder import finalist_file
+from wattnas.runs.folder import finalist_file, read_file
 from wattnas.tabular import write_csv
 
 
@@ -53,10 +55,15 @@ def routes(library: Library) -> Blueprint:
         if not (found and parts and (final := found[1].final)):
             abort(404, "There is no such finalist.")
         history, candidate = found
-        path = history.run.folder / finalist_file(candidate.id, final.round, "onnx", parts[0])
-        if not (library.admits(path) and path.is_file()):
-            abort(404, "This finalist's file is missing. Copy the whole run again.")
-        return send_file(path, as_attachment=True, download_name=f"run{history.number}-{path.name}")
+        run, name = history.run, finalist_file(candidate.id, final.round, "onnx", parts[0])
+        path, model = run.folder / name, None
+        if library.admits(path) and path.is_file():
+            with suppress(UserError):
+                model = read_file(run.folder, name, run.ledger)
+        if not model:
+            abort(404, "This finalist's file is missing or damaged. Copy the whole run again.")
+        saved_as = f"run{history.number}-{path.name}"
+        return send_file(io.BytesIO(model), as_attachment=True, download_name=saved_as)
 
     return blueprint
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
+from wattnas.errors import UserError
+
 
 def cache_folder() -> Path:
     """`$WATTNAS_CACHE`, or else the user's cache folder. It may not exist yet."""
@@ -28,3 +30,13 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def write_output(path: Path) -> Iterator[BinaryIO]:
+    """`write_atomically` to a file that the user named, who is told if that fails."""
+    try:
+        with write_atomically(path) as stream:
+            yield stream
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error

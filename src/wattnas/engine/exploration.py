@@ -55,6 +55,13 @@ class Exploration:
         drive(self._next_work, lambda: self._evaluator.slots, self._clock.tick)
         if not self._journal.snapshot().front and not self._has_results_of_its_own():
             raise self._fruitless()
+        wanted = self._clock.round.evaluations or 0
+        is_limited = self._journal.header.limits.given() and not self._space.size
+        if self._begun < wanted and is_limited and not self._strategy.settings.generations:
+            logger.warning(
+                f"The search ends after {self._begun} of {wanted} evaluations, as it finds no "
+                "further network within the limits."
+            )
 
     def finalists(self, count: int) -> list[Candidate]:
         return self._strategy.finalists(self._situation(), count)
@@ -78,6 +85,11 @@ class Exploration:
         if self._evaluator.seconds_left() <= 0 and (situation.scored or situation.running):
             return None
         choice = self._strategy.propose(situation)
+        if not isinstance(choice, Proposal | Candidate | None):
+            raise UserError(
+                f"The strategy {self._strategy.name} proposed a {type(choice).__name__}. "
+                "Return Proposal(design), a candidate or None."
+            )
         if isinstance(choice, Proposal):
             choice = self._newcomer(choice, situation)
         if choice is None:

@@ -20,7 +20,7 @@ from wattnas.engine.opening import open_journal
 from wattnas.engine.preparation import prepare
 from wattnas.engine.seeding import Seed, read_seed, with_the_seeds_split
 from wattnas.engine.settings import DEFAULT_BUDGET, Settings, read_text
-from wattnas.engine.space import build_space, grammar_name
+from wattnas.engine.space import build_space, grammar_name, with_own_mutations
 from wattnas.engine.strategies.base import make_strategy
 from wattnas.engine.training_evaluator import TrainingEvaluator
 from wattnas.engine.workers.hiring import hired, packed_layers
@@ -47,6 +47,7 @@ def search_images(
     on_progress: Callable[[Progress], None],
 ) -> None:
     """Start, resume or extend the search in `folder`. The budget counts from `started`."""
+    settings = with_own_mutations(settings)
     strategy = make_strategy(settings)
     timed = settings.evaluations is None  # A counted run allots its training in images.
     settings = with_the_seeds_split(_fitted(settings, strategy.equal_stages), folder)

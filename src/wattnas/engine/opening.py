@@ -94,7 +94,7 @@ def _check_settings(run: Run, settings: Settings, grammar: str | None) -> None:
     if differences:
         raise UserError(
             f"{run.folder} was started with {'; '.join(differences)}. "
-            "Repeat its settings or choose a new --out."
+            "Repeat its settings and plugins, or choose a new --out."
         )
 
 

@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from threadpoolctl import ThreadpoolController
 
 from wattnas.architecture.graph import Graph, parse_graph
+from wattnas.architecture.registry import register
 from wattnas.errors import UserError
 from wattnas.predictors.batch import Array, batch_slices
 from wattnas.predictors.metrics import Scores
@@ -87,7 +88,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "name" in vars(cls):
-            PREDICTORS[cls.name] = cls
+            register(PREDICTORS, cls.name, cls)
 
     @abstractmethod
     def learn(self, examples: Examples) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,9 +23,6 @@ THESIS = (
     "gcn",
 )
 """The rows of Tables 7.1 and 7.2 in Smida's thesis."""
-
-# Searched in order, so that PyTorch is imported only when it is needed.
-_MODULES = ("gaussian", "flat", "neural")
 
 
 def make_predictor(spelling: str = DEFAULT, **settings: object) -> Predictor:
@@ -48,9 +47,10 @@ def spell(predictor: Predictor) -> str:
 
 
 def _predictor_class(name: str) -> type[Predictor]:
-    for module in _MODULES:
+    """Any file here may define one. Subfolders come last, since they import PyTorch."""
+    for module in sorted(iter_modules([str(Path(__file__).parent)]), key=lambda each: each.ispkg):
         if name not in PREDICTORS:
-            import_module(f"wattnas.predictors.{module}")
+            import_module(f"wattnas.predictors.{module.name}")
     if name not in PREDICTORS:
         raise UserError(
             f"There is no predictor {name}. {suggest(name, PREDICTORS)} "

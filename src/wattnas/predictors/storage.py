@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from safetensors import SafetensorError, numpy, safe_open
 
-from wattnas.data.cache import write_atomically
+from wattnas.data.cache import write_output
 from wattnas.errors import UserError
 from wattnas.predictors.base import Examples, Predictor, one_thread
 from wattnas.predictors.catalogue import make_predictor
@@ -44,11 +44,8 @@ class SavedPredictor:
             **{_STATE + name: array for name, array in predictor.state().items()},
         }
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        try:
-            with write_atomically(Path(path).expanduser()) as stream:
-                stream.write(numpy.save(contiguous, {_KEY: json.dumps(header)}))
-        except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+        with write_output(Path(path).expanduser()) as stream:
+            stream.write(numpy.save(contiguous, {_KEY: json.dumps(header)}))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

@@ -60,16 +60,16 @@ def latest_weights(candidate: Candidate) -> str:
     return stage_weights(candidate)
 
 
-def read_file(folder: Path, name: str, ledger: Ledger | None = None) -> bytes | None:
+def read_file(folder: Path, name: str, ledger: Ledger) -> bytes | None:
     """None where the file is gone: only the weights of promising candidates are kept.
 
-    One that is not as it was written is refused. Give the run's `ledger` if it is at hand.
+    One that is not as it was written is refused.
     """
     try:
         content = (folder / name).read_bytes()
     except FileNotFoundError:
         return None
-    if (ledger or read_run(folder)[1]).checksums.get(name) not in (None, zlib.crc32(content)):
+    if ledger.checksums.get(name) not in (None, zlib.crc32(content)):
         or_else = ", or delete that file" * name.startswith("weights/")
         raise UserError(
             f"{folder / name} is cut short or damaged. Copy the whole run again{or_else}."

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from wattnas.architecture import nasbench101
 from wattnas.architecture.graph import Graph, canonical, parse_graph
-from wattnas.data.cache import write_atomically
+from wattnas.data.cache import write_output
 from wattnas.errors import UserError, suggest
 from wattnas.tabular import column_name, numeric_column, read_table, write_csv
 
@@ -48,15 +48,12 @@ def is_cost(column: str) -> bool:
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write Parquet if the name ends in `.parquet`, or else CSV: whole, or not at all."""
-    try:
-        with write_atomically(path) as stream:
-            if path.suffix.lower() == ".parquet":
-                frame.to_parquet(stream, index=False, row_group_size=_ROWS_AT_ONCE)
-            else:
-                with TextIOWrapper(stream, "utf-8", newline="") as text:
-                    write_csv(frame, text)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    with write_output(path) as stream:
+        if path.suffix.lower() == ".parquet":
+            frame.to_parquet(stream, index=False, row_group_size=_ROWS_AT_ONCE)
+        else:
+            with TextIOWrapper(stream, "utf-8", newline="") as text:
+                write_csv(frame, text)
 
 
 @dataclass(frozen=True, eq=False)

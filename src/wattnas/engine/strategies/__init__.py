@@ -1,5 +1,7 @@
-"""Who decides what is evaluated next. Importing a strategy registers it."""
+"""Who decides what is evaluated next. Every file here is imported, which registers its strategy."""
 
-from wattnas.engine.strategies import denser, evolution, guided, pareto, random_search, top_k
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = ["denser", "evolution", "guided", "pareto", "random_search", "top_k"]
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from wattnas.architecture.registry import register
 from wattnas.engine.objective import Points, best_first, projected_points
 from wattnas.engine.settings import Settings
 from wattnas.engine.situation import Situation
@@ -43,7 +44,7 @@ class Strategy(ABC):
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
-            STRATEGIES[cls.name] = cls
+            register(STRATEGIES, cls.name, cls)
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -72,7 +73,10 @@ class Strategy(ABC):
 def make_strategy(settings: Settings) -> Strategy:
     name = settings.strategy
     if name not in STRATEGIES:
-        raise UserError(f"There is no strategy named {name}. {suggest(name, STRATEGIES)}")
+        raise UserError(
+            f"There is no strategy named {name}. {suggest(name, STRATEGIES)}\n"
+            "One of your own needs --plugin."
+        )
     strategy = STRATEGIES[name]
     if settings.fitness != "accuracy" and strategy.fitness is Strategy.fitness:
         raise UserError(f"The strategy {name} goes by no fitness. Add --strategy denser.")

@@ -5,10 +5,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import psutil
@@ -76,9 +77,24 @@ class Process:
             executor = self._executor = ProcessPoolExecutor(
                 1, initializer=_serve, initargs=(os.getpid(),), env=_ENVIRONMENT
             )
-            ready = executor.submit(_work, setup, _warm_up if setup.trains else bool)
+            with _deaf_to_ctrl_c():
+                ready = executor.submit(_work, setup, _warm_up if setup.trains else bool)
         _result(ready, START_UP_SECONDS)
         return executor
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process that starts meanwhile inherits this, for the imports that come before `_serve`."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # Its start would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _result(future: Future[_Result], timeout: float) -> _Result:

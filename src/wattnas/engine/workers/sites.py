@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import loky
-import psutil
 
+from wattnas.data.limits import memory_bytes
 from wattnas.energy.meter import Meter
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE
@@ -70,7 +70,7 @@ def find_devices(name: str, power: PowerModel) -> list[Device]:
 
         if cards := visible_cards(name):
             return [Device(card.meter(power), card.memory_bytes, card.uuid) for card in cards]
-    return [Device(Meter("cpu", power), psutil.virtual_memory().total)]
+    return [Device(Meter("cpu", power), memory_bytes())]
 
 
 def physical_cores() -> int:
