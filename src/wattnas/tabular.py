@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Imported late: the small install has no pandas and still wr
     import pandas as pd
 
 # A tab comes first, so that a table of one column keeps the commas in its cells.
+IN_PERCENT = re.compile("%|percent")
 _SEPARATORS = "\t,;|"
 _HEADER_WITHIN_LINES = 50
 _MAX_COLUMNS = 2000
@@ -276,6 +277,8 @@ def _numbers(cells: pd.Series[str], mark: str) -> pd.Series[float]:
     plain = cells.str.replace(f"{_thousands_pattern(mark)}|%", "", regex=True)
     plain = plain.str.replace(mark, ".").str.replace("\u2212", "-")
     percent = cells.str.endswith("%")
+    if IN_PERCENT.search(str(cells.name)) and not percent.all():
+        percent &= False  # The heading gives the unit, which some cells only repeat.
     numbers = plain.astype(float).mask(percent, lambda numbers: numbers / 100)
     whole = len(plain) and not percent.any() and plain.str.fullmatch("[-+]?[0-9]{1,15}").all()
     return numbers.astype("int64") if whole else numbers  # type: ignore[return-value]

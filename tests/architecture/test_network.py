@@ -149,3 +149,8 @@ def test_any_phenotype_is_refused_or_reads_back_the_same(hidden, end):
 def test_depth_counts_the_layers_that_mix_channels_on_the_longest_path():
     text = "layer:conv-block layer:separable layer:residual layer:pool-global layer:fc"
     assert Architecture.parse(text, (16, 16, 3), 3).depth == 1 + 1 + 2 + 1
+
+
+def test_the_middle_point_may_be_spelled_with_a_hyphen():
+    text = "layer:conv-block layer:conv-block layer:fc middle-point:0"
+    assert Architecture.parse(text, (16, 16, 3), 3).middle_point == 0

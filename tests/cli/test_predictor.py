@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from itertools import product
 
 import pandas as pd
@@ -108,13 +110,17 @@ def test_a_spreadsheet_of_partly_measured_rows_becomes_a_shortlist(table):
             "Architecture": table["architecture"].str.capitalize(),
             "Valid Accuracy": (100 * table["valid_accuracy"]).where(table.index % 3 != 1),
             "Note": "=to do",
+            "Version": "1,10",
+            "Prediction": "-5",
         }
     )
     sheet.to_csv("sheet.csv", index=False, sep=";", decimal=",")
     predictor("fit sheet.csv --out model")
     predictor("rank model sheet.csv --out next.csv --unmeasured --top 3 --all-columns")
-    shortlist = pd.read_csv("next.csv", dtype={"id": str})
-    assert [*shortlist] == ["architecture", "prediction", "id", "valid_accuracy", "note"]
+    shortlist = pd.read_csv("next.csv", dtype=str)
+    own = ["id", "valid_accuracy", "note", "version", "prediction_in_table"]
+    assert [*shortlist] == ["architecture", "prediction", *own]
+    assert shortlist.loc[0, own[-2:]].tolist() == ["1,10", "-5"]
     assert shortlist["id"][0] == "001"
     assert shortlist["architecture"][0] == "Output conv conv <b>pool input : 4>3 3>2 2>1 1>0"
     assert shortlist["valid_accuracy"].isna().tolist() == [True] * 3
@@ -210,3 +216,19 @@ def test_a_run_serves_as_a_table(digits_run):
 def test_a_mistake_is_explained(command, message):
     with pytest.raises(UserError, match=message):
         predictor(command)
+
+
+@pytest.mark.parametrize("wrong", [{"best": "low"}, {"top": -1}])
+def test_python_refuses_what_the_command_line_does(table, wrong):
+    from wattnas.api.predictor import fit, rank
+
+    with pytest.raises(UserError, match="train_size"):
+        fit("table.csv", train_size=-1)
+    with pytest.raises(UserError, match=next(iter(wrong))):
+        rank(fit("table.csv"), "table.csv", **wrong)
+
+
+def test_a_predictor_of_ones_own_cannot_take_the_name_of_ours():
+    code = "from wattnas.predictors import Predictor\nclass Mine(Predictor): name = 'forest'"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "The name forest is taken by wattnas" in done.stderr

@@ -162,3 +162,9 @@ def test_idx_files_gzipped_or_not(tmp_path, noise, idx_bytes, contents, paired, 
     path.unlink()
     with pytest.raises(UserError, match="no IDX file of test labels"):
         load_images(tmp_path)
+
+
+def test_one_hot_labels_may_be_objects_as_from_pandas():
+    images = np.random.default_rng(0).integers(0, 256, (60, 8, 8), np.uint8)
+    labels = np.eye(3, dtype=bool)[np.arange(60) % 3].astype(object)
+    assert load_images((images, labels)).classes == (0, 1, 2)

@@ -112,7 +112,7 @@ def test_an_impossible_limit_fails_and_a_tight_one_yields_a_model(tmp_path, quic
 
 def test_a_search_that_runs_out_of_networks_within_the_limit_says_so(tmp_path, quick, caplog):
     (grammar := tmp_path / "two.grammar").write_text(
-        "<features> ::= layer:conv num-filters:4 | layer:conv num-filters:400\n"
+        "<features> ::= layer:conv-block num-filters:4 | layer:conv-block num-filters:400\n"
         "<softmax> ::= layer:fc"
     )
     structure = {"modules": [{"rule": "features", "fewest": 1, "most": 1, "initial": [1]}]}

@@ -144,3 +144,9 @@ def test_a_size_can_be_a_height_and_a_width():
     assert load_images("digits", size=size).train.images.shape[1:] == (12, 6, 1)
     with pytest.raises(UserError, match="as in 48x64"):
         Settings.merged({"size": "big"})
+
+
+@pytest.mark.parametrize("text", ["1500,000", "50,00", "10\u2076"])
+def test_a_count_that_could_be_misread_is_refused(text):
+    with pytest.raises(UserError, match="write it like"):
+        Settings.merged({"max_macs": text})

@@ -179,3 +179,13 @@ def test_the_bound_x_follows_the_number_of_layers():
     for last in (0, 3):
         spelled = {each.spell(grammar, last) for each in genes}
         assert spelled == {f"middle_point:{at}" for at in range(last + 1)}
+
+
+def test_a_comment_before_a_leading_bar_adds_no_alternative():
+    typed = Grammar.parse("<a> ::=\n  # kinds\n\n  | act:relu\n  | act:linear")
+    assert typed.rules == Grammar.parse("<a> ::= act:relu | act:linear").rules
+
+
+def test_an_exponent_is_not_read_as_a_digit():
+    with pytest.raises(UserError):
+        Grammar.parse("<a> ::= [num-filters,int,1,2\u2074,2\u2078]")

@@ -96,3 +96,11 @@ def test_a_written_table_reads_back_and_holds_no_formula(tmp_path, name):
     table = Table.read(tmp_path / name)
     assert table.having("joules").architectures == ["=a b : 0>1"]
     assert name == "out.parquet" or "\n'=a b" in (tmp_path / name).read_text()
+
+
+def test_a_percent_sign_under_a_heading_in_percent_counts_once(tmp_path):
+    rows = [f"Layer:fc num-units:{n},{cell}" for n, cell in enumerate(["91.2", "93%", "88.5%"], 1)]
+    (path := tmp_path / "t.csv").write_text("\n".join(["architecture,Accuracy (%)", *rows]))
+    table = Table.read(path)
+    assert table.column("Accuracy (%)").tolist() == pytest.approx([0.912, 0.93, 0.885])
+    assert len(table.graphs) == 3

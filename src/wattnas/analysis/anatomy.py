@@ -9,7 +9,7 @@ from wattnas.analysis.wording import quantity
 from wattnas.architecture.graph import parse_graph
 from wattnas.architecture.network import build_layers
 from wattnas.architecture.operations import Node
-from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
+from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype, is_phenotype
 from wattnas.data.resize import ResizeRule
 from wattnas.errors import UserError
 from wattnas.runs.ledger import DataFacts
@@ -29,10 +29,6 @@ class Block:
     shape: tuple[int, ...] = ()
     macs: int | None = None
     parameters: int | None = None
-
-
-def is_phenotype(architecture: str) -> bool:
-    return architecture.lstrip().startswith("layer:")
 
 
 def blocks_of(architecture: str, data: DataFacts) -> list[Block]:

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from wattnas import predictors
 from wattnas.api.tables import Source, open_table
 from wattnas.architecture.graph import parse_graph
 from wattnas.data.images import abridged
-from wattnas.errors import UserError
+from wattnas.errors import UserError, suggest
 from wattnas.predictors import GaussianProcess, Predictor, SavedPredictor, make_predictor
 from wattnas.predictors.batch import Array
 from wattnas.predictors.catalogue import DEFAULT, QUICK
@@ -70,6 +70,10 @@ def rank(
     `unmeasured` leaves out what has a value of the target, here or in the training rows.
     `interval` adds `low` and `high`, the ends of a 90% interval; `all_columns` the table's own.
     """
+    if best not in (None, *get_args(Best)):
+        raise UserError(f"best is {best!r}. {suggest(str(best), get_args(Best))}")
+    if top is not None and top < 1:
+        raise UserError(f"top is {top}. Ask for 1 or more.")
     saved = fitted if isinstance(fitted, SavedPredictor) else SavedPredictor.load(fitted)
     predictor, rows = saved.predictor, open_table(table)
     if interval and not isinstance(predictor, GaussianProcess):
@@ -88,8 +92,10 @@ def rank(
     order = (sign * columns["prediction"]).argsort(kind="stable")[:top]
     if is_accuracy(saved.target or ""):
         columns = {name: values.clip(0, 1) for name, values in columns.items()}
-    others = rows.frame.columns.difference([ARCHITECTURE, *columns], sort=False)
-    ranked = rows.frame[[ARCHITECTURE, *(others if all_columns else ())]].iloc[order]
+    ranked = rows.frame[[ARCHITECTURE]].iloc[order]
+    if all_columns:
+        others = rows.as_written().drop(columns=ARCHITECTURE).iloc[order]
+        ranked = ranked.join(others.rename(columns={name: f"{name}_in_table" for name in columns}))
     for place, (name, values) in enumerate(columns.items(), 1):
         ranked.insert(place, name, values[order])
     _warn_of_new_operations(predictor, ranked[ARCHITECTURE].head(_ROWS_TO_CHECK).tolist())
@@ -185,6 +191,8 @@ def _labelled(table: Table, target: str) -> Table:
 
 
 def _training_rows(table: Table, target: str, size: int | None, usual: int, seed: int) -> Table:
+    if size is not None and size < _MIN_ROWS:
+        raise UserError(f"train_size is {size}. A predictor needs {_MIN_ROWS} rows or more.")
     table = _labelled(table, target)
     if size is None and len(table) > usual:
         logger.info(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from wattnas.api.tables import open_table
 from wattnas.architecture.network import Architecture
-from wattnas.architecture.phenotype import Phenotype
+from wattnas.architecture.phenotype import Phenotype, is_phenotype
 from wattnas.data.images import ImageData
 from wattnas.data.limits import memory_bytes
 from wattnas.data.load import load_images
@@ -51,7 +51,7 @@ def score(
 
 def _require_phenotypes(table: Table) -> None:
     for line, text in table.frame[ARCHITECTURE].items():
-        if not str(text).lstrip().startswith("layer:"):
+        if not is_phenotype(str(text)):
             raise UserError(
                 f"{table.path}:{line}: only a phenotype (layer:conv ...) says enough to build a "
                 "network and score it. To rank graphs or NAS-Bench cells, use wattnas predictor."

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import Any, NamedTuple
 
-from wattnas.architecture.phenotype import Phenotype
+from wattnas.architecture.phenotype import Phenotype, is_phenotype
 from wattnas.errors import UserError
 
 INPUT, OUTPUT = "input", "output"
@@ -53,10 +53,9 @@ def parse_graph(text: str) -> Graph:
             f"An architecture has up to {MAX_CHARACTERS:,} characters, not {len(text):,}."
         )
     names, colon, wiring = text.partition(":")
-    start = names.lstrip()
-    if start.startswith("|"):
+    if names.lstrip().startswith("|"):
         return _from_nasbench201(text)
-    if start == "layer":
+    if is_phenotype(text):
         return _from_phenotype(text)
     if not colon:
         raise UserError(

@@ -1,5 +1,6 @@
 """Fast-DENSER's one-line spelling of a network, as text only: no shapes and no meaning yet."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ IMAGE = -1
 MAX_LAYERS = 1000
 
 _SETTINGS_START = ("learning", "middle_point")
+_NO_EXPONENT = re.compile("[^\u00b2\u00b3\u00b9\u2070-\u207b]+")
 
 
 class TooLongError(UserError):
@@ -20,14 +22,22 @@ class TooLongError(UserError):
 
 
 def plain(text: str) -> str:
-    """Without what copying from a paper brings along, such as the ligature in `filters`."""
-    return unicodedata.normalize("NFKC", text)
+    """Without what copying from a paper brings along, such as the ligature in `filters`.
+
+    Exponents stay, to be refused: they would turn into further digits.
+    """
+    return _NO_EXPONENT.sub(lambda part: unicodedata.normalize("NFKC", part[0]), text)
+
+
+def is_phenotype(text: str) -> bool:
+    """Whether `text` begins like one."""
+    return text.lstrip()[:6].lower() == "layer:"
 
 
 def read_token(token: str) -> tuple[str, str]:
     """The key and the value. Keys, and the names of layers and optimisers, come in lower case."""
     key, _, value = token.partition(":")
-    key = key.lower()
+    key = key.lower().replace("middle-point", "middle_point")
     return key, value.lower() if key in ("layer", "learning") else value
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -230,6 +231,8 @@ def _labels(values: Any, count: int) -> Sequence[Label]:
 
 
 def _is_one_hot(rows: NDArray[Any]) -> bool:
+    if rows.dtype == object and all(isinstance(each, Real | np.bool) for each in rows.flat):
+        rows = rows.astype(float)  # as from pandas' nullable columns
     if rows.dtype.kind not in "biuf":
         return False
     return bool((np.count_nonzero(rows, axis=1) == 1).all() and (rows.max(axis=1) == 1).all())

@@ -36,7 +36,7 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
 def write_output(path: Path) -> Iterator[BinaryIO]:
     """`write_atomically` to a file that the user named, who is told if that fails."""
     try:
-        with write_atomically(path) as stream:
+        with write_atomically(path.expanduser()) as stream:
             yield stream
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error

@@ -29,7 +29,7 @@ _SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
 # These are named as skipped, not ignored. Of a raw photo, Pillow would read only the preview.
-_UNSUPPORTED_SUFFIXES = frozenset(
+UNSUPPORTED_SUFFIXES = frozenset(
     {".arw", ".cr2", ".cr3", ".dcm", ".dng", ".jxl", ".nef", ".orf", ".psd", ".raf", ".rw2"}
 )
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"})
@@ -141,7 +141,7 @@ def find_images(folder: Path) -> list[Path]:
             path = folder / entry.name
             if entry.is_dir():
                 yield from walk(path, ancestors | {real})
-            elif (suffix := path.suffix.lower()) in _SUFFIXES or suffix in _UNSUPPORTED_SUFFIXES:
+            elif (suffix := path.suffix.lower()) in _SUFFIXES or suffix in UNSUPPORTED_SUFFIXES:
                 yield path
 
     return list(walk(folder, frozenset()))
@@ -179,7 +179,7 @@ def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Open an image lazily. Whatever goes wrong while it is decoded is `UnreadableImageError`."""
-    if path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
+    if path.suffix.lower() in UNSUPPORTED_SUFFIXES:
         raise UnreadableImageError("format not supported; save it as JPEG or PNG")
     formats = _formats()
     try:

@@ -57,7 +57,12 @@ class Exploration:
             raise self._fruitless()
         wanted = self._clock.round.evaluations or 0
         is_limited = self._journal.header.limits.given() and not self._space.size
-        if self._begun < wanted and is_limited and not self._strategy.settings.generations:
+        settings = self._strategy.settings
+        if (
+            self._begun < wanted
+            and is_limited
+            and not (settings.generations or settings.max_epochs)
+        ):
             logger.warning(
                 f"The search ends after {self._begun} of {wanted} evaluations, as it finds no "
                 "further network within the limits."

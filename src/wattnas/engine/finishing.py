@@ -96,6 +96,7 @@ class _Finishing:
         if isinstance(outcome, Failure):
             self._record_failure(trainee, outcome.reason)
             return
+        self._retried.discard(trainee.candidate)
         done = outcome.exercise
         clock.add_training(done.seconds)
         earlier = files.piece_weights(clock.round, trainee)
@@ -116,7 +117,7 @@ class _Finishing:
         journal.delete([earlier])
 
     def _record_failure(self, trainee: Trainee, reason: str) -> None:
-        """A finalist is too dear to lose to one hang or a moment's lack of memory."""
+        """A finalist is too dear to lose to one crash, hang or moment's lack of memory."""
         if trainee.candidate not in self._retried:
             self._retried.add(trainee.candidate)
             return

@@ -64,7 +64,9 @@ class Lab:
             job.then, len(self.data.valid) + len(self.data.test)
         )
         seconds = training + scored * effort / _SLOWEST_SPEED / 10
-        outcome = self._call(partial(Workbench.run, job=job), seconds)
+        # A finalist's piece is cut to the time left, so the timetable has to book it anew.
+        repeats = job.then == "validate" or not self.clock.round.budget
+        outcome = self._call(partial(Workbench.run, job=job), seconds, repeats=repeats)
         return outcome if isinstance(outcome, Failure) else self._comparable(job, outcome)
 
     def stage_of(
@@ -147,8 +149,13 @@ class Lab:
         ]
 
     def _call(
-        self, task: Callable[[Any], _Result], seconds: float, need: Need = "training"
+        self,
+        task: Callable[[Any], _Result],
+        seconds: float,
+        need: Need = "training",
+        *,
+        repeats: bool = True,
     ) -> _Result | Failure:
         """Do `task`, which should take `seconds` at most, on a worker."""
         assert math.isfinite(seconds)
-        return self.workers.call(task, seconds + self.settings.patience, need)
+        return self.workers.call(task, seconds + self.settings.patience, need, repeats=repeats)

@@ -49,6 +49,8 @@ def _read_count(value: object) -> object:
     """A count is whole, so without a unit its commas can only mark thousands."""
     if isinstance(value, str) and re.fullmatch(_THOUSANDS, text := _folded(value)):
         value = re.sub(r"\D", "", text)
+    if isinstance(value, str) and re.fullmatch(r"[\d,]*,\d+", _folded(value)):
+        raise ValueError("write it like 250000, 250,000 or 250k")
     return _read(_COUNTS, "250000, 250k or 2.5M", value)
 
 

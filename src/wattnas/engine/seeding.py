@@ -10,6 +10,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from wattnas.architecture.network import Architecture
+from wattnas.architecture.phenotype import is_phenotype
 from wattnas.data.images import ImageData
 from wattnas.engine.opening import settings_of
 from wattnas.engine.settings import Settings, read_text
@@ -67,8 +68,8 @@ def read_seed(settings: Settings, data: ImageData, grammar: str) -> Seed:
 def _read_model(settings: Settings, data: ImageData) -> _Model:
     text, path = str(settings.start_from).strip(), Path(str(settings.start_from)).expanduser()
     folder, number = _run_and_id(settings)
-    is_phenotype = text.startswith("layer:")
-    has_weights = not is_phenotype and (files.is_run(folder) or path.suffix.lower() == ".onnx")
+    is_spelled_out = is_phenotype(text)
+    has_weights = not is_spelled_out and (files.is_run(folder) or path.suffix.lower() == ".onnx")
     if has_weights and settings.start_weights:
         raise UserError(f"{text} has its own weights. --weights goes with a phenotype.")
     if has_weights and files.is_run(folder):
@@ -76,18 +77,18 @@ def _read_model(settings: Settings, data: ImageData) -> _Model:
     if has_weights:
         _warn_of_seen_images(text)
         return adopt_onnx(path, data)
-    if not is_phenotype and not path.is_file():
+    if not is_spelled_out and not path.is_file():
         raise UserError(
             f"Cannot start from {text}. Give an ONNX file, a run, RUN:ID, "
             "or a phenotype (layer:conv ...) as text or in a file."
         )
-    architecture = _parse(text if is_phenotype else read_text(path), data)
+    architecture = _parse(text if is_spelled_out else read_text(path), data)
     return architecture, _read_weights(settings.start_weights) if settings.start_weights else None
 
 
 def _run_and_id(settings: Settings) -> tuple[Path, int | None]:
     text = str(settings.start_from)
-    if text.lstrip().startswith("layer:"):
+    if is_phenotype(text):
         return Path(files.DATABASE), None  # no run, and no name that is too long for a path
     match = re.fullmatch(r"(.+):([0-9]{1,9})", text)
     return (

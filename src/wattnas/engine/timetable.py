@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wattnas.engine.lab import Lab
+from wattnas.runs.folder import latest_weights
 from wattnas.runs.ledger import Trainee
 from wattnas.runs.records import Candidate, cost_of
 from wattnas.training.trainer import Allowance
@@ -40,7 +41,7 @@ class Timetable:
         if not waiting:
             return None
         candidates, is_search = self._lab.journal.candidates, self._lab.clock.round.subject is None
-        seeds = [each for each in waiting if is_search and candidates[each.candidate].came_trained]
+        seeds = [each for each in waiting if is_search and self._is_trained(each.candidate)]
         if seeds:
             trainee, allowance = seeds[0], Allowance(images=0, seconds=_LEAST_SECONDS)
         elif evaluations := self._lab.clock.round.evaluations:
@@ -54,6 +55,11 @@ class Timetable:
 
     def release(self, trainee: Trainee) -> None:
         del self._booked[trainee.candidate]
+
+    def _is_trained(self, number: int) -> bool:
+        """A seed model is, unless its weights have gone missing."""
+        candidate = self._lab.journal.candidates[number]
+        return candidate.came_trained and bool(self._lab.journal.read(latest_weights(candidate)))
 
     @property
     def _seconds_left(self) -> float:

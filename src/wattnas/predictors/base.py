@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -88,6 +91,8 @@ class Predictor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "name" in vars(cls):
+            if not cls.__module__.startswith("wattnas."):
+                import_built_in(cls.name)  # or it could take the name of one of ours
             register(PREDICTORS, cls.name, cls)
 
     @abstractmethod
@@ -184,3 +189,10 @@ def _extras(extras: ArrayLike | None, rows: int) -> Array:
     if matrix.ndim != 2 or len(matrix) != rows or not np.isfinite(matrix).all():
         raise UserError(f"Give finite extra features in {rows} rows, one for each architecture.")
     return matrix
+
+
+def import_built_in(name: str) -> None:
+    """Import the files here until one defines `name`. Subfolders need PyTorch, and come last."""
+    for module in sorted(iter_modules([str(Path(__file__).parent)]), key=lambda each: each.ispkg):
+        if name not in PREDICTORS:
+            import_module(f"wattnas.predictors.{module.name}")

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from importlib import import_module
-from pathlib import Path
-from pkgutil import iter_modules
 
 from pydantic import TypeAdapter, ValidationError
 
 from wattnas.errors import UserError, suggest
-from wattnas.predictors.base import PREDICTORS, Predictor
+from wattnas.predictors.base import PREDICTORS, Predictor, import_built_in
 
 DEFAULT = "gp"
 QUICK = (DEFAULT, "linear", "forest", "xgboost")
@@ -47,10 +44,7 @@ def spell(predictor: Predictor) -> str:
 
 
 def _predictor_class(name: str) -> type[Predictor]:
-    """Any file here may define one. Subfolders come last, since they import PyTorch."""
-    for module in sorted(iter_modules([str(Path(__file__).parent)]), key=lambda each: each.ispkg):
-        if name not in PREDICTORS:
-            import_module(f"wattnas.predictors.{module.name}")
+    import_built_in(name)
     if name not in PREDICTORS:
         raise UserError(
             f"There is no predictor {name}. {suggest(name, PREDICTORS)} "

@@ -44,7 +44,7 @@ class SavedPredictor:
             **{_STATE + name: array for name, array in predictor.state().items()},
         }
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        with write_output(Path(path).expanduser()) as stream:
+        with write_output(Path(path)) as stream:
             stream.write(numpy.save(contiguous, {_KEY: json.dumps(header)}))
 
     @classmethod

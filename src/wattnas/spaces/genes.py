@@ -68,9 +68,12 @@ class Genes:
     def narrowed(self, factor: float, grammar: Grammar) -> Self:
         """With each number of filters or units as near to `factor` times itself as it can be."""
 
+        def is_width(parameter: Parameter) -> bool:
+            return parameter.name.replace("_", "-") in _WIDTHS
+
         def narrow(gene: Gene, rule: str) -> Gene:
             values = (
-                tuple(each.nearest(n * factor) if each.name in _WIDTHS else n for n in numbers)
+                tuple(each.nearest(n * factor) if is_width(each) else n for n in numbers)
                 for each, numbers in zip(
                     _parameters(gene.choice, rule, grammar), gene.values, strict=True
                 )

@@ -25,7 +25,7 @@ _SYNTAX = r"""
     rule: HEAD alternative ("|" alternative)*
     alternative: (REFERENCE | PARAMETER | WORD)*
 
-    HEAD.2: /<[^<>\s]+>\s*::=([^\S\n]*((#|\/\/)[^\n]*)?\n\s*\|)?/
+    HEAD.2: /<[^<>\s]+>\s*::=(([^\S\n]*((#|\/\/)[^\n]*)?\n)+[^\S\n]*\|)?/
     REFERENCE: /<[^<>\s]+>/
     PARAMETER: /\[[^\[\]]*\]/
     WORD: /([^\s|<>\[\]#\/]|\/(?!\/))+/

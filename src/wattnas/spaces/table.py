@@ -17,7 +17,7 @@ from wattnas.architecture import nasbench101
 from wattnas.architecture.graph import Graph, canonical, parse_graph
 from wattnas.data.cache import write_output
 from wattnas.errors import UserError, suggest
-from wattnas.tabular import column_name, numeric_column, read_table, write_csv
+from wattnas.tabular import IN_PERCENT, column_name, numeric_column, read_table, write_csv
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,6 @@ _ACCURACY = re.compile(r"accuracy|(?<![a-z])acc(?![a-z])", re.IGNORECASE)
 _ABOUT_ACCURACY = re.compile(
     r"(?<![a-z])(std|stdev|sd|sem|var|variance|rank|drop|delta|diff)(?![a-z])", re.IGNORECASE
 )
-_IN_PERCENT = re.compile("%|percent")
 _COST = re.compile(
     r"(?<![a-z])(joules|energy|watts|power|seconds|time|latency|ms|macs|flops|param(eter)?s|"
     r"bytes|memory|size|cost|loss|error|err|mse|rmse|mae|perplexity)(?![a-z])",
@@ -83,6 +82,12 @@ class Table:
     def texts(self) -> "pd.Series[str]":
         """The architectures, unchecked. `architectures` costs a parse of each, and more memory."""
         return self.frame[ARCHITECTURE].astype(str)
+
+    def as_written(self) -> pd.DataFrame:
+        """`frame`, but with a CSV's cells as text: a version 1.10 is not the number 1.1."""
+        if self.path.suffix.lower() == ".parquet" or not self.path.is_file():
+            return self.frame
+        return read_table(self.path, expect=[ARCHITECTURE], text=True).loc[self.frame.index]
 
     def each_graph(self) -> Iterator[Graph]:
         """Row by row, so that a large table's graphs need not all be held."""
@@ -183,7 +188,7 @@ class Table:
         percent, fractions = values > 1, (values > 0) & (values <= 1)
         if not percent.any():
             return values
-        if not _IN_PERCENT.search(str(values.name)):
+        if not IN_PERCENT.search(str(values.name)):
             self._refuse(
                 percent if percent.sum() <= fractions.sum() else fractions,
                 values,

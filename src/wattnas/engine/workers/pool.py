@@ -113,15 +113,20 @@ class Workers:
             raise self._stopped
 
     def call(
-        self, task: Callable[[Any], _Result], timeout: float, need: Need = "training"
+        self,
+        task: Callable[[Any], _Result],
+        timeout: float,
+        need: Need = "training",
+        *,
+        repeats: bool = True,
     ) -> _Result | Failure:
         """Run `task` on a worker and wait for it.
 
         A worker may be killed from outside, so the task starts afresh, and is blamed only for the
-        second process that dies under it, or the third worker.
+        second process that dies under it, or the third worker. Unless it `repeats`, one is enough.
         """
         attempts = crashes = 0
-        while attempts < _MOST_ATTEMPTS and crashes < _MOST_CRASHES:
+        while attempts < _MOST_ATTEMPTS and crashes < (_MOST_CRASHES if repeats else 1):
             with self._held(need) as worker, suppress(WorkerLostError):
                 if attempts:
                     self._wake(worker)  # One that was gone already does not count.

@@ -24,7 +24,7 @@ def scratch_folder(inside: str | None = None) -> Iterator[Path]:
 
     If this process is killed, a janitor deletes it; if that is killed too, the next call does.
     """
-    prefix = f"wattnas-{socket.gethostname()}-"  # Another machine may not see our lock.
+    prefix = f"wattnas-{socket.gethostname()}+"  # Another machine may not see our lock.
     with ExitStack() as stack:
         try:
             name = stack.enter_context(TemporaryDirectory(prefix=prefix, dir=inside))
@@ -33,7 +33,7 @@ def scratch_folder(inside: str | None = None) -> Iterator[Path]:
             stack.callback(janitor.kill)
             stack.enter_context(FileLock((folder := Path(name)) / _LOCK, thread_local=False))
             _delete_abandoned(folder, prefix)
-            (folder / _IMAGES).mkdir()  # last: whoever sees it knows that the lock was taken
+            (folder / _IMAGES).mkdir(0o700)  # last: whoever sees it knows that the lock was taken
         except OSError as error:
             raise no_room(error) from None
         yield folder / _IMAGES
