@@ -9,6 +9,7 @@ for the next time, and `--shrink` divides their sizes, for a quick look.
 
 import argparse
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -103,11 +104,11 @@ JOBS = {
 
 def inputs_for(kind, count, home):
     folder = home / f"{kind}-{count}"
-    if not folder.exists():
-        with TemporaryDirectory(dir=home) as draft:
-            (made := Path(draft, "inputs")).mkdir()
-            getattr(large_inputs, kind)(made, count)
-            made.rename(folder)
+    if not (complete := folder / "complete").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        getattr(large_inputs, kind)(folder, count)
+        complete.touch()
     return folder
 
 
