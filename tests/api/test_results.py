@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import torch
 from onnx import load_from_string
+from PIL import Image
 
 import wattnas
 from wattnas.data.load import load_images
 from wattnas.errors import UserError
+from wattnas.inference.model import WORKLOAD_BATCHES
 from wattnas.inference.session import InferenceSession
 from wattnas.training.metrics import score
 
@@ -95,3 +97,12 @@ print(pick.parameters, pick.source.header.data.classes)
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == (f"{448 + 256 + 1731} (0, 5, 10)\n", "")
+
+
+def test_raw_files_beside_photos_do_not_crowd_them_out_of_a_measurement(digits_run, tmp_path):
+    for number in range(WORKLOAD_BATCHES):
+        (tmp_path / f"{number}.cr2").touch()
+        Image.new("L", (8, 8)).save(tmp_path / f"{number}.jpg")
+    model = digits_run.best().export(tmp_path / "model.onnx")
+    [reading] = wattnas.measure(model, images=tmp_path).values()
+    assert reading.seconds_per_image > 0
