@@ -3,6 +3,7 @@
 OMP_NUM_THREADS=1 python benchmarks/long_search.py
 """
 
+import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,7 @@ def megabytes(paths):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     marks, coordinator = [*MARKS], psutil.Process()
 
     def on_progress(progress):

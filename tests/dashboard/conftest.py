@@ -87,8 +87,9 @@ def server(runs):
             process.terminate()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright holds an event loop, which the tests of other modules must not meet."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
     from playwright.sync_api import expect, sync_playwright
