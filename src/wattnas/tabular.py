@@ -16,8 +16,10 @@ from wattnas.errors import UserError, suggest
 if TYPE_CHECKING:  # Imported late: the small install has no pandas and still writes CSV.
     import pandas as pd
 
-# A tab comes first, so that a table of one column keeps the commas in its cells.
 IN_PERCENT = re.compile("%|percent")
+"""Finds the headings that give their column's unit as percent."""
+
+# A tab comes first, so that a table of one column keeps the commas in its cells.
 _SEPARATORS = "\t,;|"
 _HEADER_WITHIN_LINES = 50
 _MAX_COLUMNS = 2000

@@ -55,18 +55,7 @@ class Exploration:
         drive(self._next_work, lambda: self._evaluator.slots, self._clock.tick)
         if not self._journal.snapshot().front and not self._has_results_of_its_own():
             raise self._fruitless()
-        wanted = self._clock.round.evaluations or 0
-        is_limited = self._journal.header.limits.given() and not self._space.size
-        settings = self._strategy.settings
-        if (
-            self._begun < wanted
-            and is_limited
-            and not (settings.generations or settings.max_epochs)
-        ):
-            logger.warning(
-                f"The search ends after {self._begun} of {wanted} evaluations, as it finds no "
-                "further network within the limits."
-            )
+        self._warn_if_limits_ended_it()
 
     def finalists(self, count: int) -> list[Candidate]:
         return self._strategy.finalists(self._situation(), count)
@@ -178,6 +167,15 @@ class Exploration:
         if self._strategy.settings.start_from:
             kept.append(situation.candidates[SEED])
         self._journal.keep_weights_of([*kept, *self._strategy.favourites(situation)])
+
+    def _warn_if_limits_ended_it(self) -> None:
+        wanted, settings = self._clock.round.evaluations or 0, self._strategy.settings
+        has_another_end = self._space.size or settings.generations or settings.max_epochs
+        if self._begun < wanted and self._journal.header.limits.given() and not has_another_end:
+            logger.warning(
+                f"The search ends after {self._begun} of {wanted} evaluations, as it finds no "
+                "further network within the limits."
+            )
 
     def _has_results_of_its_own(self) -> bool:
         return len(self._situation().scored) > bool(self._strategy.settings.start_from)
