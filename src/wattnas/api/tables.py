@@ -4,7 +4,7 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from wattnas.data.load import TABLE_SUFFIXES
+from wattnas.data.sources import TABLE_SUFFIXES
 from wattnas.errors import UserError
 from wattnas.importers import nasbench
 from wattnas.runs.folder import is_run

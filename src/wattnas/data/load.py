@@ -1,23 +1,15 @@
 """The way in: any source of labelled images to `ImageData`."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wattnas.data.array_files import find_idx_files, read_idx_files, read_npz
-from wattnas.data.arrays import read_arrays, read_dataset
-from wattnas.data.collection import Collection, Size
-from wattnas.data.folders import read_class_folders
+from wattnas.data.collection import Size
 from wattnas.data.images import ImageData
-from wattnas.data.label_table import read_label_table
 from wattnas.data.limits import MAX_SIZE
-from wattnas.data.named import BUILT_IN, NAMES, read_named
+from wattnas.data.sources import read_source
 from wattnas.data.splits import make_splits
-from wattnas.errors import UserError, suggest
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+from wattnas.errors import UserError
 
 
 def load_images(
@@ -43,39 +35,8 @@ def load_images(
     if seed < 0:
         raise UserError(f"The seed is {seed}. Choose 0 or more.")
     try:
-        return make_splits(_read(source, size), seed, fractions)
+        return make_splits(read_source(source, size), seed, fractions)
     except MemoryError as error:  # within the limits, but under `ulimit -v` or the like
         raise UserError(
             "Memory ran out while the images were loaded. Use fewer images or a smaller size."
         ) from error
-
-
-def _read(source: Any, size: Size | None) -> Collection:
-    if isinstance(source, str) and source in NAMES:
-        return read_named(source, size)
-    if isinstance(source, str | os.PathLike):
-        try:
-            return _read_path(Path(source).expanduser(), size)
-        except OSError as error:
-            raise UserError(f"Cannot read {error.filename or source}: {error.strerror}.") from error
-    if isinstance(source, tuple | list) and len(source) == 2:
-        return read_arrays({"train": (source[0], source[1])}, size)
-    return read_dataset(source, size)
-
-
-def _read_path(path: Path, size: Size | None) -> Collection:
-    if path.is_dir():
-        idx_files = find_idx_files(path)
-        return read_idx_files(idx_files, size) if idx_files else read_class_folders(path, size)
-    if not path.exists():
-        raise UserError(
-            f"{path} is not a file, a folder or a named set. {suggest(str(path), BUILT_IN)}"
-        )
-    if path.suffix.lower() == ".npz":
-        return read_npz(path, size)
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        return read_label_table(path, size)
-    raise UserError(
-        f"{path} is not a data set. Give a folder (unpack an archive first), "
-        "a CSV of paths and labels, or an .npz file."
-    )

@@ -1,0 +1,46 @@
+"""Which reader a source of labelled images needs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from wattnas.data.array_files import find_idx_files, read_idx_files, read_npz
+from wattnas.data.arrays import read_arrays, read_dataset
+from wattnas.data.collection import Collection, Size
+from wattnas.data.folders import read_class_folders
+from wattnas.data.label_table import read_label_table
+from wattnas.data.named import BUILT_IN, NAMES, read_named
+from wattnas.errors import UserError, suggest
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+
+
+def read_source(source: Any, size: Size | None) -> Collection:
+    if isinstance(source, str) and source in NAMES:
+        return read_named(source, size)
+    if isinstance(source, str | os.PathLike):
+        try:
+            return _read_path(Path(source).expanduser(), size)
+        except OSError as error:
+            raise UserError(f"Cannot read {error.filename or source}: {error.strerror}.") from error
+    if isinstance(source, tuple | list) and len(source) == 2:
+        return read_arrays({"train": (source[0], source[1])}, size)
+    return read_dataset(source, size)
+
+
+def _read_path(path: Path, size: Size | None) -> Collection:
+    if path.is_dir():
+        idx_files = find_idx_files(path)
+        return read_idx_files(idx_files, size) if idx_files else read_class_folders(path, size)
+    if not path.exists():
+        raise UserError(
+            f"{path} is not a file, a folder or a named set. {suggest(str(path), BUILT_IN)}"
+        )
+    if path.suffix.lower() == ".npz":
+        return read_npz(path, size)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return read_label_table(path, size)
+    raise UserError(
+        f"{path} is not a data set. Give a folder (unpack an archive first), "
+        "a CSV of paths and labels, or an .npz file."
+    )
