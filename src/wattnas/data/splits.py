@@ -151,12 +151,16 @@ def _units(rows: _Rows) -> Indices:
     return components[rows.pictures]
 
 
+def usual_held_out(images: int) -> float:
+    """How many of so many images go to validation, and as many to test, by default."""
+    return min(max(_SHARE * images, min(_TINY_SHARE * images, _TINY_IMAGES)), _MOST_IMAGES)
+
+
 def _quotas(counts: Indices, fraction: float | None) -> Indices:
     """How many images of each class to hold out."""
     if fraction is None:
-        total = counts.sum()
-        usual = np.clip(_SHARE * total, min(_TINY_SHARE * total, _TINY_IMAGES), _MOST_IMAGES)
-        wanted = np.maximum(counts * usual / total, np.minimum(counts * _SHARE, _ENOUGH_PER_CLASS))
+        usual = counts * usual_held_out(counts.sum()) / counts.sum()
+        wanted = np.maximum(usual, np.minimum(counts * _SHARE, _ENOUGH_PER_CLASS))
     else:
         wanted = counts * fraction
     quotas: Indices = np.maximum(1, np.rint(wanted)).astype(np.int64)

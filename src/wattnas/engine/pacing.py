@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wattnas.engine.settings import DEFAULT_BUDGET, Settings
+from wattnas.runs.ledger import full_training_images
 from wattnas.runs.records import Candidate
 
 LEVELS = 3
@@ -30,8 +31,7 @@ class Pacing:
 
     @property
     def full_training(self) -> float:
-        """The images that nearly train a network out: 13 epochs of 55,000, or 95 of 1,000."""
-        return 3000 * math.sqrt(self.training_images)
+        return full_training_images(self.training_images)
 
     def first_stage_for(self, seconds: float, effort: float) -> int:
         """It follows the data, unless `seconds` would then try too few networks of `effort`."""

@@ -1,5 +1,6 @@
 """What a run is, and how far it has got."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,20 +9,65 @@ from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE
 from wattnas.runs.records import Cost, Limits
 
+IN_MEMORY = "images in memory"
+"""The `source` of data that has no name or path."""
+
+
+def full_training_images(training_images: int) -> float:
+    """The images that nearly train a network out: 13 epochs of 55,000, or 95 of 1,000."""
+    return 3000 * math.sqrt(training_images)
+
+
+@dataclass(frozen=True)
+class SplitFacts:
+    """The number of images in each split, and what a score on them is worth under the run's metric.
+
+    An effective size is the number of independent images that would give as steady a score. It is
+    smaller where classes are imbalanced, or images are copies or in groups. `chance` is the best
+    validation score that guessing reaches. `contents` hashes each image with its label and split.
+    """
+
+    train: int
+    valid: int
+    test: int
+    effective_valid: float
+    effective_test: float
+    chance: float
+    contents: str
+
 
 @dataclass(frozen=True)
 class DataFacts:
-    """What was searched. `resize` is a `ResizeRule` as JSON; a table has neither it nor classes."""
+    """What was searched. `resize` is a `ResizeRule` as JSON; a table has neither it nor classes.
+
+    `splits` and `skipped_files` are None for a table, and for a run of format 1. `doubt` says why
+    all scores on these splits may be too high.
+    """
 
     source: str
     fingerprint: str
     classes: tuple[str | int, ...] = ()
     resize: str | None = None
+    splits: SplitFacts | None = None
+    skipped_files: int | None = None
+    doubt: str | None = None
+
+    @property
+    def in_memory(self) -> bool:
+        return self.source == IN_MEMORY
+
+    @property
+    def is_format_1(self) -> bool:
+        """Whether these are images whose splits are not on record."""
+        return self.resize is not None and self.splits is None
 
 
 @dataclass(frozen=True)
 class Header:
-    """Fixed when a run starts. `grammar` is the text of the file."""
+    """Fixed when a run starts. `grammar` is the text of the file.
+
+    `inherited_doubt` says why the scores of the model that the run starts from may be too high.
+    """
 
     settings: dict[str, Any]
     cost: Cost
@@ -29,6 +75,7 @@ class Header:
     data: DataFacts
     grammar: str | None
     environment: dict[str, str]
+    inherited_doubt: str | None = None
 
 
 @dataclass(frozen=True)

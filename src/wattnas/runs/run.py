@@ -1,5 +1,6 @@
 """A run, read back."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,10 +14,14 @@ from wattnas.runs.front import front_of
 from wattnas.runs.ledger import Header, Ledger
 from wattnas.runs.mutation_yields import mutation_yields
 from wattnas.runs.records import Candidate, Limits
+from wattnas.runs.scores import AccuracyEstimator
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_DOUBT_OF_FORMAT_1 = (
+    "This run started from weights, and did not record which images those were trained on."
+)
 _TABLE_COLUMNS = (
     "joules_per_image",
     "seconds_per_image",
@@ -49,13 +54,72 @@ class Run:
 
     @cached_property
     def front(self) -> list[Candidate]:
-        finalists = [candidate for candidate in self.candidates if candidate.final]
+        """Cheapest first. A finished front holds only finalists that do better than guessing."""
         cost, limits = self.header.cost, self.header.limits
-        if not (self.finished and finalists):
+        if not (self.finished and self.finalists):
             return front_of(self.candidates, cost, limits)
+        useful = [each for each in self.finalists if not self.is_at_chance(each)]
         # Every finalist was within the limits when it was chosen. If a later timing puts all of
         # them over, they are still the closest there is.
-        return front_of(finalists, cost, limits) or front_of(finalists, cost, Limits())
+        return front_of(useful, cost, limits) or front_of(useful, cost, Limits())
+
+    @cached_property
+    def finalists(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.final]
+
+    @cached_property
+    def estimator(self) -> AccuracyEstimator:
+        """What this run's scores say about new images."""
+        data, metric = self.header.data, self.header.settings.get("metric", "accuracy")
+        if not data.resize:
+            return AccuracyEstimator()
+        compared = sum(bool(each.latest_stage) for each in self.candidates)
+        if sizes := data.splits:
+            valid, test, chance = sizes.effective_valid, sizes.effective_test, sizes.chance
+            return AccuracyEstimator(metric, valid, test, chance, compared)
+        return AccuracyEstimator(metric, *self._sizes_of_format_1(metric), compared)
+
+    def _sizes_of_format_1(self, metric: str) -> tuple[float | None, float | None, float]:
+        """Effective validation and test sizes, and chance. The first is an estimate."""
+        from wattnas.data.splits import usual_held_out
+
+        support: Counter[int] = Counter()
+        for final in filter(None, (each.final for each in self.finalists[:1])):
+            for truth, _, count in final.confusion:
+                support[truth] += count
+        test, chance = float(support.total()), 1 / len(self.header.data.classes)
+        if support and metric == "accuracy":
+            chance = max(support.values()) / test
+        elif support:
+            test = len(support) ** 2 / sum(1 / count for count in support.values())
+        train, share = self.training_images or 0, self.header.settings.get("valid_fraction")
+        valid = train * share / (1 - share) if share else usual_held_out(train)
+        return valid or None, test or None, chance
+
+    @cached_property
+    def training_images(self) -> int | None:
+        if self.header.data.splits:
+            return self.header.data.splits.train
+        stages = (each.latest_stage for each in (*self.finalists, *self.candidates))
+        return next(
+            (round(s.images / s.epochs) for s in stages if s and s.images and s.epochs), None
+        )
+
+    def is_at_chance(self, candidate: Candidate) -> bool:
+        stage = candidate.latest_stage
+        return stage is not None and self.estimator.is_at_chance(stage.valid_accuracy)
+
+    def doubt(self, candidate: Candidate) -> str | None:
+        """Why this candidate's scores may be too high. Inherited weights pass their doubt on."""
+        header = self.header
+        if header.data.doubt or not self.candidates[0].came_trained:
+            return header.data.doubt
+        inherits = header.settings.get("inherit") is not False
+        while inherits and candidate.parent is not None and candidate.parent < candidate.id:
+            candidate = self.candidates[candidate.parent]
+        if candidate.id != 0:
+            return None
+        return _DOUBT_OF_FORMAT_1 if header.data.is_format_1 else header.inherited_doubt
 
     @property
     def fittest(self) -> Candidate | None:
@@ -96,6 +160,8 @@ class Run:
         header, spent = self.header, self.spent
         return {
             "provisional": not self.finished,
+            "metric": self.estimator.metric,
+            "chance": self.estimator.chance,
             "front": [self.details(candidate) for candidate in self.front],
             "candidates": [self.details(candidate) for candidate in self.candidates],
             "fittest": self.fittest and self.fittest.id,
@@ -120,7 +186,10 @@ class Run:
         import pandas as pd
 
         on_front = {candidate.id for candidate in self.front}
-        return pd.DataFrame({**c.summary(), "on_front": c.id in on_front} for c in self.candidates)
+        return pd.DataFrame(
+            {**each.summary(), **self.reliability(each), "on_front": each.id in on_front}
+            for each in self.candidates
+        )
 
     def table(self) -> "pd.DataFrame":
         """The run as a table of architectures, with the accuracies of the first stage."""
@@ -143,12 +212,25 @@ class Run:
         table = pd.DataFrame(rows, columns=["architecture", "valid_accuracy", *_TABLE_COLUMNS])
         return table.astype(dict.fromkeys(_TABLE_COLUMNS, float))
 
+    def reliability(self, candidate: Candidate) -> dict[str, Any]:
+        """How far the scores in `candidate.summary()` can be trusted, as one flat row."""
+        valid = candidate.latest_stage and candidate.latest_stage.valid_accuracy
+        test, estimator = candidate.final and candidate.final.test_accuracy, self.estimator
+        return {
+            "valid_interval": None if valid is None else estimator.valid(valid).interval,
+            "test_interval": None if test is None else estimator.test(test).interval,
+            "assured_accuracy": None if valid is None else estimator.assured(valid),
+            "at_chance": self.is_at_chance(candidate),
+            "doubt": self.doubt(candidate),
+        }
+
     def details(self, candidate: Candidate) -> dict[str, Any]:
         """One item of `wattnas show --json`."""
         energy, classes = candidate.latest_energy, self.header.data.classes
         recalls = candidate.final.recalls() if candidate.final else {}
         return {
             **candidate.summary(),
+            **self.reliability(candidate),
             "stages": [asdict(stage) for stage in candidate.stages],
             "modules": [asdict(module) for module in candidate.modules],
             "reading": energy and asdict(energy),

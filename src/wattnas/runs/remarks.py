@@ -1,0 +1,117 @@
+"""What a reader has to know before trusting a run's scores, as whole sentences."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from statistics import mean
+
+from wattnas.data.images import abridged
+from wattnas.inference.part import PartName
+from wattnas.runs.ledger import full_training_images
+from wattnas.runs.records import Candidate
+from wattnas.runs.run import Run
+
+DOUBT_MARK = "?"
+"""Follows a score that may be too high."""
+
+_SCORE_KEYS = ("valid_accuracy", "test_accuracy")
+_LOSS_STILL_FALLS = 0.02  # from the third quarter of a training to its last
+_FITTED = 0.5  # of the loss of a network that guesses
+_ENOUGH_TO_TELL = 100  # validation images
+
+
+def remarks(run: Run, shown: list[Candidate]) -> Iterator[str]:
+    """The remarks that go with a table of the candidates `shown`."""
+    for doubt in dict.fromkeys(filter(None, map(run.doubt, shown))):
+        yield f"A score with {DOUBT_MARK} may be too high. {doubt}"
+    useful = [each for each in shown if not run.is_at_chance(each)]
+    if shown and not useful:
+        yield why_at_chance(run, max(shown, key=_valid_accuracy))
+    elif improving := [each for each in useful if is_still_improving(run, each)]:
+        names = abridged((each.id for each in improving), 10)
+        yield (
+            f"Still improving when their training ended: {names}. A larger --budget extends a "
+            f"search. To go on with one: {_train_command(run, improving[-1])}"
+        )
+
+
+def score_texts(run: Run, candidate: Candidate, part: PartName = "full") -> tuple[str, str]:
+    """The validation and the test score of one model, as a table shows them."""
+    row, prefix = candidate.summary(), "" if part == "full" else f"{part}_"
+    return texts_of(run, candidate, *(row.get(prefix + key) for key in _SCORE_KEYS))
+
+
+def texts_of(
+    run: Run, candidate: Candidate, valid: float | None, test: float | None
+) -> tuple[str, str]:
+    """These scores of a model made from `candidate`, with their intervals and any mark of doubt."""
+    mark, estimator = DOUBT_MARK * bool(run.doubt(candidate)), run.estimator
+    return (
+        "-" if valid is None else f"{estimator.valid(valid)}{mark}",
+        "-" if test is None else f"{estimator.test(test)}{mark}",
+    )
+
+
+def legend(run: Run) -> str:
+    """What the scores in a table of this run are."""
+    estimator, counts = run.estimator, run.header.data.splits
+    if not estimator.valid_images:
+        return f"Scores are {estimator.metric_name}."
+    text = f"Scores are {estimator.metric_name}, with a 95% interval for new images"
+    if counts:
+        return f"{text}, from {counts.valid:,} validation and {counts.test:,} test images."
+    return (
+        f"{text}. This run did not record its number of validation images; "
+        f"the estimate is {estimator.valid_images:,.0f}."
+    )
+
+
+def is_still_improving(run: Run, candidate: Candidate) -> bool:
+    """Whether a finalist had less than a full training, and its loss was falling at the end."""
+    stage = candidate.final and candidate.final.stage
+    if not (stage and stage.images and stage.losses and run.training_images):
+        return False
+    if stage.images >= full_training_images(run.training_images) or stage.valid_accuracy == 1:
+        return False
+    quarter = len(stage.losses) // 4
+    if not quarter:
+        return True
+    before, last = stage.losses[-2 * quarter : -quarter], stage.losses[-quarter:]
+    return mean(last) < mean(before) * (1 - _LOSS_STILL_FALLS)
+
+
+def why_at_chance(run: Run, best: Candidate) -> str:
+    """Say that `best` is no better than guessing, with the likeliest cause and the next step."""
+    estimator, stage = run.estimator, best.latest_stage
+    assert stage
+    finding = (
+        f"No model is clearly better than guessing, which scores {estimator.chance:.0%}: "
+        f"the best, {best.id}, has {estimator.valid(stage.valid_accuracy)} on validation."
+    )
+    guessing = best.design.models * math.log(len(run.header.data.classes))
+    trained_out = (stage.images or 0) >= full_training_images(run.training_images or 0) / 4
+    if stage.losses and stage.losses[-1] < _FITTED * guessing:
+        cause = "It learnt its training images by heart. Check the labels, and add images."
+    elif not trained_out:
+        cause = f"It trained for only {stage.epochs or 0:.2g} epochs. Give a larger --budget."
+    else:
+        cause = (
+            "It did not learn even its training images. Check that the classes can be told apart "
+            "at this --size, and the network's learning rate."
+        )
+    if (estimator.valid_images or 0) < _ENOUGH_TO_TELL:
+        cause += " So few validation images show only a large gain."
+    return f"{finding}\n{cause}"
+
+
+def _valid_accuracy(candidate: Candidate) -> float:
+    return candidate.latest_stage.valid_accuracy if candidate.latest_stage else 0.0
+
+
+def _train_command(run: Run, candidate: Candidate) -> str:
+    """The budget of `train` sums all earlier ones on that network, so this one exceeds them."""
+    own = sum(each.seconds for each in run.ledger.rounds if each.subject == candidate.id)
+    minutes = math.ceil(max(2 * own, run.spent.seconds / 2) / 60)
+    data = "DATA" if run.header.data.in_memory else shlex.quote(run.header.data.source)
+    folder = shlex.quote(str(run.folder))
+    return f"wattnas train {data} --out {folder} --id {candidate.id} --budget {minutes}m"
