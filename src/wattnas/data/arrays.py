@@ -17,6 +17,7 @@ from wattnas.data.collection import (
     choose_rule,
     sample_rows,
 )
+from wattnas.data.digests import Digests, digest_of_image, digests_of_arrays
 from wattnas.data.images import Label
 from wattnas.data.limits import check_memory
 from wattnas.data.resize import Pixels, ResizeRule, UnreadableImageError, is_grey
@@ -46,10 +47,10 @@ def read_arrays(
         labels = _labels(labels, len(images))
         images = _as_array(images) if hasattr(images, "shape") else images
         if isinstance(images, np.ndarray) and images.dtype != object:
-            pixels, rule = _from_batch(images, rule, size, owned)
+            pixels, digests, rule = _from_batch(images, rule, size, owned)
         else:
-            pixels, rule = _from_items(images, rule, size)
-        parts[name] = Part(pixels, labels)
+            pixels, digests, rule = _from_items(images, rule, size)
+        parts[name] = Part(pixels, labels, digests)
     assert rule is not None
     return Collection(parts, rule)
 
@@ -69,11 +70,11 @@ def read_dataset(dataset: Any, size: Size | None) -> Collection:
     images = _Unzipped(dataset if indexed else list(dataset))
     if not len(images):
         raise UserError("There are no images. Give a data set that is not empty.")
-    pixels, rule = _from_items(images, None, size)
+    pixels, digests, rule = _from_items(images, None, size)
     labels = _labels(images.labels, len(images))
     names = [str(name) for name in getattr(dataset, "classes", ())]
     named = len(set(names)) == len(names) and set(labels) <= set(range(len(names)))
-    collection = Collection({"train": Part(pixels, labels)}, rule)
+    collection = Collection({"train": Part(pixels, labels, digests)}, rule)
     return replace(collection, class_names=names) if named else collection
 
 
@@ -97,14 +98,15 @@ class _Unzipped:
 
 def _from_batch(
     images: NDArray[Any], rule: ResizeRule | None, size: Size | None, owned: bool
-) -> tuple[Pixels, ResizeRule]:
+) -> tuple[Pixels, Digests, ResizeRule]:
     images = _channels_last(images)
     count, height, width, channels = images.shape
     rule = rule or choose_rule([(width, height)], min(channels, 3), size)
     check_images_fit(count, rule)
+    digests = digests_of_arrays(images)
     fits = images.shape[1:] == rule.shape
     if fits and owned and images.dtype == np.uint8:
-        return np.ascontiguousarray(images), rule
+        return np.ascontiguousarray(images), digests, rule
 
     white = _white(images)
     pixels = np.empty((count, *rule.shape), np.uint8)
@@ -112,12 +114,12 @@ def _from_batch(
     for start in range(0, count, step):
         chunk = _eight_bit(images[start : start + step], white)
         pixels[start : start + step] = chunk if fits else [rule.apply(_pil(one)) for one in chunk]
-    return pixels, rule
+    return pixels, digests, rule
 
 
 def _from_items(
     items: Any, rule: ResizeRule | None, size: Size | None
-) -> tuple[Pixels, ResizeRule]:
+) -> tuple[Pixels, Digests, ResizeRule]:
     # The scale is judged over many images: alone, a black one in 0..255 looks like one in 0..1.
     sizes, white, channels = [], 1, 1
     for row in sample_rows(len(items)):
@@ -131,17 +133,22 @@ def _from_items(
     check_images_fit(len(items), rule)
 
     pixels = np.empty((len(items), *rule.shape), np.uint8)
+    digests = np.empty(len(items), np.uint64)
     for row in range(len(items)):
-        if not isinstance(item := items[row], Image.Image):
+        item = given = items[row]
+        if not isinstance(given, Image.Image):
             array = _channels_last(_as_array(item)[None])
+            digests[row] = digests_of_arrays(array)[0]
             if _white(array, alone=False) > white:
                 raise _not_pixels(f"Image {row} has values up to {array.max():g}, unlike the rest")
             item = _pil(_eight_bit(array[0], white))
         try:
             pixels[row] = rule.apply(item)
+            if item is given:
+                digests[row] = digest_of_image(item)
         except (UnreadableImageError, OSError) as error:
             raise _not_pixels(f"Image {row} cannot be read ({error})") from error
-    return pixels, rule
+    return pixels, digests, rule
 
 
 def _as_array(values: Any) -> NDArray[Any]:

@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from wattnas.data.digests import Digests
 from wattnas.data.images import Label
 from wattnas.data.limits import check_memory
 from wattnas.data.resize import Pixels, ResizeRule
 
 DEFAULT_SIZE = 64
-Size = int | tuple[int, int]
-"""The longer side of the images in pixels, or their height and width."""
+Size = int | tuple[int, int] | ResizeRule
+"""The longer side of the images in pixels, or their height and width, or the whole rule.
+
+A reader that is given a whole rule applies exactly that rule, and chooses nothing.
+"""
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -27,7 +31,9 @@ class Part:
 
     images: Pixels
     labels: Sequence[Label]
+    digests: Digests  # Of each image's content as the user gave it.
     groups: Sequence[str] = ()  # Empty, or one for each image, with "" for no group.
+    names: Sequence[str] = ()  # The path of each image's file. Empty for arrays.
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ def sample_rows(count: int) -> range:
 
 def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: Size | None) -> ResizeRule:
     """The median of these (width, height) pairs, scaled so that its longer side is `size`."""
+    if isinstance(size, ResizeRule):
+        return size
     if isinstance(size, tuple):
         return ResizeRule(*size, channels)
     width, height = np.quantile(sizes, 0.5, axis=0, method="higher").tolist()

@@ -38,7 +38,7 @@ from wattnas.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FORMAT = 1  # Raise this when the same files would decode to other pixels.
+_CACHE_FORMAT = 2  # Raise this when the same files would decode to other pixels.
 _QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
 
 
@@ -65,8 +65,14 @@ def read_files(
     for split in SPLITS:
         kept = [f for f in files if f.split == split and f.path not in decoded.unreadable]
         if kept:
-            images = decoded.images[start : start + len(kept)]
-            parts[split] = Part(images, [f.label for f in kept], [f.group for f in kept])
+            rows = slice(start, start + len(kept))
+            parts[split] = Part(
+                decoded.images[rows],
+                [file.label for file in kept],
+                decoded.digests[rows],
+                [file.group for file in kept],
+                [str(file.path) for file in kept],
+            )
             start += len(kept)
     return Collection(
         parts,
@@ -92,7 +98,7 @@ def _decode_once(paths: Sequence[Path], source: Path, size: Size | None) -> Deco
             # The cause may have passed, as when memory was short or a network drive was away.
             if not read_images(list(reasons), ResizeRule(1, 1, 1)).paths:
                 kept = tuple(path for path in paths if path not in reasons)
-                return Decoded(stored["images"], kept, reasons)
+                return Decoded(stored["images"], kept, reasons, stored["digests"])
 
     rule = _rule_for(paths, size)
     check_images_fit(len(paths), rule)
@@ -101,7 +107,13 @@ def _decode_once(paths: Sequence[Path], source: Path, size: Size | None) -> Deco
     unreadable = [(i, why) for i, p in enumerate(paths) if (why := decoded.unreadable.get(p))]
     try:
         with write_atomically(entry) as stream:
-            np.savez(stream, state=state, images=decoded.images, unreadable=json.dumps(unreadable))
+            np.savez(
+                stream,
+                state=state,
+                images=decoded.images,
+                digests=decoded.digests,
+                unreadable=json.dumps(unreadable),
+            )
     except OSError as error:
         logger.warning("Cannot cache the decoded images in %s: %s", entry.parent, error.strerror)
     return decoded
@@ -119,6 +131,8 @@ def _state(paths: Sequence[Path]) -> str:
 
 
 def _rule_for(paths: Sequence[Path], size: Size | None) -> ResizeRule:
+    if isinstance(size, ResizeRule):
+        return size
     with warnings.catch_warnings(action="ignore"):
         sample = [paths[row] for row in sample_rows(len(paths))]
         sizes = list(_upright_sizes(sample)) or list(_upright_sizes(paths)) or [(1, 1)]

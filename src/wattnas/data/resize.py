@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from wattnas.data.digests import Digests, digest_of_file
 from wattnas.data.limits import MAX_SIZE
 from wattnas.errors import UserError
 
@@ -123,6 +124,7 @@ class Decoded:
     images: Pixels
     paths: tuple[Path, ...]
     unreadable: dict[Path, str]
+    digests: Digests
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -150,6 +152,7 @@ def find_images(folder: Path) -> list[Path]:
 def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
     """Decode files in parallel, in their order, leaving out those that cannot be read."""
     images = np.empty((len(paths), *rule.shape), np.uint8)
+    digests = np.empty(len(paths), np.uint64)
     reasons: dict[int, str] = {}
     side = _JPEG_MARGIN * max(rule.height, rule.width)
 
@@ -159,6 +162,7 @@ def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
                 with open_image(paths[row]) as image:
                     image.draft(None, (side, side))
                     images[row] = rule.apply(image)
+                    digests[row] = digest_of_file(paths[row])
             except UnreadableImageError as error:
                 reasons[row] = str(error)
 
@@ -173,6 +177,7 @@ def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
         select_in_place(images, np.array(kept, np.int64)),
         tuple(paths[row] for row in kept),
         {paths[row]: reasons[row] for row in sorted(reasons)},
+        digests[kept],
     )
 
 
