@@ -42,7 +42,7 @@ def test_the_card_comes_back_from_the_file(colour_model, card):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"wattnas_format": "2"}, "Upgrade"),
+        ({"wattnas_format": "3"}, "Upgrade"),
         ({"classes": "[1,"}, "damaged"),
         ({"classes": '"abc"'}, "damaged"),
         ({"classes": "[null, [1]]"}, "damaged"),

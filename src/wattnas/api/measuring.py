@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.api import results
-from wattnas.data.resize import UNSUPPORTED_SUFFIXES, ResizeRule, find_images, read_images
+from wattnas.data.image_files import find_images, is_unsupported
+from wattnas.data.resize import ResizeRule, read_images
 from wattnas.energy.meter import Meter
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import EnergyReading
@@ -55,7 +56,7 @@ def measure(
 
 
 def _sample_of(folder: Path, rule: ResizeRule) -> NDArray[np.uint8]:
-    paths = [p for p in find_images(folder) if p.suffix.lower() not in UNSUPPORTED_SUFFIXES]
+    paths = [path for path in find_images(folder) if not is_unsupported(path)]
     spread_out = paths[:: max(len(paths) // WORKLOAD_BATCHES, 1)]  # and so over all classes
     pixels = read_images(spread_out, rule).images
     if not len(pixels):

@@ -9,6 +9,7 @@ from wattnas.data.digests import Digests
 from wattnas.data.images import Label
 from wattnas.data.limits import check_memory
 from wattnas.data.resize import Pixels, ResizeRule
+from wattnas.data.window import Ranges
 
 DEFAULT_SIZE = 64
 Size = int | tuple[int, int] | ResizeRule
@@ -23,6 +24,13 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SAMPLE = 200
+_FEW_LEVELS = 17  # This is what 12 bits leave of themselves on a 16-bit scale.
+_FOURTH_BAND_NOTES = {
+    "ignored": "The fourth band is left out, since it does not look like transparency",
+    "over black": "Transparent pixels are laid over black, since images would vanish over white",
+    "over grey": "Transparent pixels are laid over grey, since images would vanish over white "
+    "and over black",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,7 @@ class Part:
     digests: Digests  # Of each image's content as the user gave it.
     groups: Sequence[str] = ()  # Empty, or one for each image, with "" for no group.
     names: Sequence[str] = ()  # The path of each image's file. Empty for arrays.
+    ranges: Ranges | None = None  # Only in "train", if it has deep images and the rule was chosen.
 
 
 @dataclass(frozen=True)
@@ -47,9 +56,9 @@ class Collection:
     notes: tuple[str, ...] = ()
 
 
-def sample_rows(count: int) -> range:
-    """A few hundred rows at most, evenly spread, from which to judge all of them."""
-    return range(0, count, max(1, count // _SAMPLE))
+def sample_rows(count: int, wanted: int = _SAMPLE) -> range:
+    """Evenly spread rows from which to judge all of them: fewer than twice the `wanted` number."""
+    return range(0, count, max(1, count // wanted))
 
 
 def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: Size | None) -> ResizeRule:
@@ -67,3 +76,23 @@ def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: Size | No
 def check_images_fit(count: int, rule: ResizeRule) -> None:
     needed_bytes = count * rule.height * rule.width * rule.channels
     check_memory(needed_bytes, f"{count:,} images of {rule.width}x{rule.height} pixels")
+
+
+def few_levels(images: Pixels) -> int | None:
+    """Return how many of the 256 levels the images span, if that is nearly none."""
+    sample = [images[row] for row in sample_rows(len(images))]
+    low = np.quantile([image.min() for image in sample], 0.1, method="lower")
+    high = np.quantile([image.max() for image in sample], 0.9, method="higher")
+    levels = int(high) - int(low) + 1
+    return levels if levels <= _FEW_LEVELS else None
+
+
+def pixel_notes(parts: dict[str, Part], rule: ResizeRule) -> list[str]:
+    """Return the report's lines on what `rule` did to the images."""
+    notes = [_FOURTH_BAND_NOTES[rule.fourth_band]] if rule.fourth_band in _FOURTH_BAND_NOTES else []
+    if "train" in parts and (levels := few_levels(parts["train"].images)):
+        notes.append(
+            f"Nearly blank: the training images span only {levels} of 256 levels. "
+            "If they were made 8-bit from deeper images, give the originals"
+        )
+    return notes

@@ -7,13 +7,13 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 import PIL
-from PIL import ExifTags
+from PIL import ExifTags, Image
 
 from wattnas.data.cache import cache_folder, write_atomically
 from wattnas.data.collection import (
@@ -22,24 +22,35 @@ from wattnas.data.collection import (
     Size,
     check_images_fit,
     choose_rule,
+    few_levels,
+    pixel_notes,
     sample_rows,
+)
+from wattnas.data.fourth_band import (
+    FourthBand,
+    Verdict,
+    choose_fourth_band,
+    judge_image,
+    judge_values,
+)
+from wattnas.data.image_files import (
+    UnreadableImageError,
+    deep_values,
+    is_grey,
+    loses_low_bytes,
+    open_image,
 )
 from wattnas.data.images import SPLITS, Label
 from wattnas.data.limits import check_classes
-from wattnas.data.resize import (
-    Decoded,
-    ResizeRule,
-    UnreadableImageError,
-    is_grey,
-    open_image,
-    read_images,
-)
+from wattnas.data.resize import Decoded, ResizeRule, for_each_file, read_images
+from wattnas.data.window import Ranges, no_ranges, window_for
 from wattnas.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FORMAT = 2  # Raise this when the same files would decode to other pixels.
+_CACHE_FORMAT = 3  # Raise this when the same files would decode to other pixels.
 _QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
+_JUDGED_FILES = 50  # To be judged, a file with a fourth band is decoded one more time.
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,13 +61,28 @@ class LabelledFile:
     group: str = ""
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """Decoded files and their rule. `ranges` has a row for each training file, or is empty."""
+
+    decoded: Decoded
+    rule: ResizeRule
+    ranges: Ranges
+
+
 def read_files(
     files: Sequence[LabelledFile], source: Path, size: Size | None, notes: Sequence[str] = ()
 ) -> Collection:
-    """Decode the files that `source`, a folder or a table, lists."""
+    """Decode the files that `source`, a folder or a table, lists.
+
+    A class that has no readable training file is refused. With a whole rule as `size` it is left
+    out instead, since a run that was started without that class has to resume.
+    """
     check_classes(len({file.label for file in files}))
     files = sorted(files, key=lambda file: SPLITS.index(file.split))
-    decoded = _decode_once([file.path for file in files], source, size)
+    training = [file.path for file in files if file.split == "train"]
+    reading = _decode_once([file.path for file in files], len(training), source, size)
+    decoded = reading.decoded
     if not decoded.paths:
         path, reason = next(iter(decoded.unreadable.items()))
         raise UserError(f"{source}: none of its images can be read. The first is {path}: {reason}.")
@@ -74,49 +100,128 @@ def read_files(
                 [str(file.path) for file in kept],
             )
             start += len(kept)
+    if not isinstance(size, ResizeRule):
+        _check_no_class_vanished(files, decoded.unreadable, source)
+        if "train" in parts:
+            _check_no_depth_lost(parts["train"])
+            if len(reading.ranges):
+                readable = [path not in decoded.unreadable for path in training]
+                parts["train"] = replace(parts["train"], ranges=reading.ranges[readable])
     return Collection(
         parts,
-        ResizeRule(*decoded.images.shape[1:]),
+        reading.rule,
         skipped={str(path): reason for path, reason in decoded.unreadable.items()},
-        notes=tuple(notes),
+        notes=(*notes, *pixel_notes(parts, reading.rule)),
     )
 
 
-def _decode_once(paths: Sequence[Path], source: Path, size: Size | None) -> Decoded:
+def _check_no_class_vanished(
+    files: Sequence[LabelledFile], unreadable: dict[Path, str], source: Path
+) -> None:
+    if not unreadable:
+        return
+    readable = {(file.label, file.split) for file in files if file.path not in unreadable}
+    labels = {label for label, _ in readable}
+    for file in files:
+        untrained = file.split == "train" and (file.label, "train") not in readable
+        if untrained or file.label not in labels:
+            which = "training file" if file.label in labels else "file"
+            raise UserError(
+                f"{source}: no {which} of the class {file.label} can be read. "
+                f"The first is {file.path}: {unreadable[file.path]}.\n"
+                "Convert or replace those files, or remove the class."
+            )
+
+
+def _check_no_depth_lost(part: Part) -> None:
+    if not (levels := few_levels(part.images)):
+        return
+    paths = [Path(part.names[row]) for row in sample_rows(len(part.names), _JUDGED_FILES)]
+    cut_short: set[Path] = set()
+    for_each_file(
+        paths, lambda row, image: cut_short.add(paths[row]) if loses_low_bytes(image) else None
+    )
+    if cut_short:
+        raise UserError(
+            f"{min(cut_short)} stores 16-bit colour in a form of which only the high 8 bits can be "
+            f"read, so the images span {levels} of 256 levels. Save them as 16-bit PNG."
+        )
+
+
+def _decode_once(
+    paths: Sequence[Path], training_count: int, source: Path, size: Size | None
+) -> _Reading:
+    """Decode `paths`, which start with the training files, unless the cache has them."""
     # One entry for each source and size, so a folder that is often edited does not fill the disk.
-    name = hashlib.sha256(os.fsencode(f"{source.resolve()} {size}")).hexdigest()[:24]
-    entry = cache_folder() / "decoded" / f"{name}.npz"
-    state = _state(paths)
+    stem, folder = _short_hash(source.resolve()), cache_folder() / "decoded"
+    given = size if isinstance(size, ResizeRule) else None
+    entry = folder / f"{stem}-{_short_hash(given.shape if given else size)}.npz"
+    state = f"{_state(paths)} {training_count}"
 
-    with (
-        suppress(OSError, ValueError, KeyError, EOFError, BadZipFile),  # Then decode again.
-        entry.open("rb") as cached,
-        np.load(cached) as stored,
-    ):
-        if stored["state"].item() == state:
-            reasons = {paths[row]: why for row, why in json.loads(stored["unreadable"].item())}
-            # The cause may have passed, as when memory was short or a network drive was away.
-            if not read_images(list(reasons), ResizeRule(1, 1, 1)).paths:
-                kept = tuple(path for path in paths if path not in reasons)
-                return Decoded(stored["images"], kept, reasons, stored["digests"])
+    entries = [entry]
+    if given:  # The entry for which this rule was once chosen serves as well.
+        with suppress(OSError):
+            entries = sorted(folder.glob(f"{stem}-*.npz"))
+    for each in entries:
+        if cached := _from_cache(each, state, paths, given):
+            return cached
 
-    rule = _rule_for(paths, size)
-    check_images_fit(len(paths), rule)
-    logger.info("Decoding %s images", f"{len(paths):,}")
-    decoded = read_images(paths, rule)
+    reading = _decode(paths, training_count, size)
+    decoded = reading.decoded
     unreadable = [(i, why) for i, p in enumerate(paths) if (why := decoded.unreadable.get(p))]
     try:
         with write_atomically(entry) as stream:
             np.savez(
                 stream,
                 state=state,
+                rule=reading.rule.to_json(),
                 images=decoded.images,
                 digests=decoded.digests,
+                ranges=reading.ranges,
                 unreadable=json.dumps(unreadable),
             )
     except OSError as error:
         logger.warning("Cannot cache the decoded images in %s: %s", entry.parent, error.strerror)
-    return decoded
+    return reading
+
+
+def _from_cache(
+    entry: Path, state: str, paths: Sequence[Path], wanted: ResizeRule | None
+) -> _Reading | None:
+    with (
+        suppress(OSError, ValueError, KeyError, EOFError, BadZipFile, UserError),
+        entry.open("rb") as cached,
+        np.load(cached) as stored,
+    ):
+        rule = ResizeRule.from_json(stored["rule"].item())
+        if stored["state"].item() == state and wanted in (None, rule):
+            reasons = {paths[row]: why for row, why in json.loads(stored["unreadable"].item())}
+            # The cause may have passed, as when memory was short or a network drive was away.
+            if not read_images(list(reasons), replace(rule, height=1, width=1)).paths:
+                kept = tuple(path for path in paths if path not in reasons)
+                decoded = Decoded(stored["images"], kept, reasons, stored["digests"])
+                return _Reading(decoded, rule, stored["ranges"])
+    return None
+
+
+def _decode(paths: Sequence[Path], training_count: int, size: Size | None) -> _Reading:
+    if isinstance(size, ResizeRule):
+        rule, ranges = size, no_ranges(0)
+    else:
+        rule = replace(_rule_for(paths, size), fourth_band=_fourth_band(paths[:training_count]))
+        ranges = no_ranges(training_count)
+    check_images_fit(len(paths), rule)
+    logger.info("Decoding %s images", f"{len(paths):,}")
+    decoded = read_images(paths, rule, ranges)
+    if window := window_for(ranges):
+        del decoded  # Two copies of the images may not fit.
+        rule = replace(rule, window=window)
+        decoded = read_images(paths, rule)
+    return _Reading(decoded, rule, no_ranges(0) if np.isnan(ranges).all() else ranges)
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(os.fsencode(str(value))).hexdigest()[:16]
 
 
 def _state(paths: Sequence[Path]) -> str:
@@ -131,8 +236,6 @@ def _state(paths: Sequence[Path]) -> str:
 
 
 def _rule_for(paths: Sequence[Path], size: Size | None) -> ResizeRule:
-    if isinstance(size, ResizeRule):
-        return size
     with warnings.catch_warnings(action="ignore"):
         sample = [paths[row] for row in sample_rows(len(paths))]
         sizes = list(_upright_sizes(sample)) or list(_upright_sizes(paths)) or [(1, 1)]
@@ -150,3 +253,15 @@ def _has_colour(path: Path) -> bool:
     with suppress(UnreadableImageError), open_image(path) as image:
         return not is_grey(image)
     return False
+
+
+def _fourth_band(training: Sequence[Path]) -> FourthBand:
+    paths = [training[row] for row in sample_rows(len(training), _JUDGED_FILES)]
+    verdicts: list[Verdict] = []
+
+    def judge(row: int, image: Image.Image) -> None:
+        values = deep_values(image, paths[row]) if image.mode == "RGBA" else None
+        verdicts.append(judge_image(image) if values is None else judge_values(values))
+
+    for_each_file(paths, judge)
+    return choose_fourth_band(verdicts)

@@ -4,46 +4,54 @@ This module needs only the small install.
 """
 
 import json
+import math
 import os
-import struct
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from wattnas.data.digests import Digests, digest_of_file
+from wattnas.data.fourth_band import GROUNDS, FourthBand, without_fourth_band
+from wattnas.data.image_files import (
+    UNSUPPORTED_SUFFIXES,
+    UnreadableImageError,
+    deep_values,
+    find_images,
+    open_image,
+)
 from wattnas.data.limits import MAX_SIZE
+from wattnas.data.window import (
+    Ranges,
+    Window,
+    full_scale,
+    on_full_scale,
+    ranges_of,
+    through_window,
+)
 from wattnas.errors import UserError
+
+__all__ = [
+    "UNSUPPORTED_SUFFIXES",
+    "Decoded",
+    "Pixels",
+    "ResizeRule",
+    "as_image",
+    "find_images",
+    "for_each_file",
+    "read_images",
+    "select_in_place",
+]
 
 Pixels = NDArray[np.uint8]
 
-_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
-    | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
-)
-# These are named as skipped, not ignored. Of a raw photo, Pillow would read only the preview.
-UNSUPPORTED_SUFFIXES = frozenset(
-    {".arw", ".cr2", ".cr3", ".dcm", ".dng", ".jxl", ".nef", ".orf", ".psd", ".raf", ".rw2"}
-)
-_SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"})
-# Pillow's and libheif's decoders report a damaged file with any of these.
-_DECODING_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    RuntimeError,
-    TypeError,
-    struct.error,
-)
 # By EXIF orientation. `ImageOps.exif_transpose` also rewrites the tags, and fails on odd ones.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -59,32 +67,49 @@ _THREADS_FROM_BYTES = 8000  # On smaller files, threads only contend for the int
 _JPEG_MARGIN = 4  # At this multiple of the final size, decoding at reduced scale is not visible.
 
 
-class UnreadableImageError(Exception):
-    """A file does not give pixels. The message is the reason, in a few words."""
-
-
 @dataclass(frozen=True)
 class ResizeRule:
-    """How any image becomes uint8 [height, width, channels]; one channel is grey, three RGB."""
+    """How any image becomes uint8 [height, width, channels]; one channel is grey, three RGB.
+
+    `window` holds the values of a deep image that become 0 and 255; without one, its full scale is
+    used. `fourth_band` says what is done with transparency, or with a band in its place.
+    """
 
     height: int
     width: int
     channels: int
+    window: Window | None = None
+    fourth_band: FourthBand = "over white"
+
+    def __post_init__(self) -> None:
+        if self.window is not None:  # JSON gives a list.
+            low, high = self.window
+            object.__setattr__(self, "window", (float(low), float(high)))
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
 
+    @property
+    def options(self) -> dict[str, object]:
+        """The optional fields that differ from their defaults. Only these are stored."""
+        plain = vars(ResizeRule(*self.shape))
+        return {name: value for name, value in vars(self).items() if value != plain[name]}
+
     def describe(self) -> str:
         colour = "grey" if self.channels == 1 else "RGB"
-        return f"{self.width} wide, {self.height} high, {colour}; other sizes are stretched to fit"
+        text = f"{self.width} wide, {self.height} high, {colour}; other sizes are stretched to fit"
+        if self.window:
+            low, high = self.window
+            text += f"; in images of over 8 bits, {low:.10g} is black and {high:.10g} is white"
+        return text
 
     def to_json(self) -> str:
         """The rule, with its steps in words for whoever feeds the model without wattnas."""
         steps = [
             "Turn the image upright by its EXIF orientation.",
-            "Make it 8-bit: divide 16-bit values by 257, multiply floats in 0..1 by 255.",
-            "Lay transparent pixels over white.",
+            self._depth_step(),
+            self._fourth_band_step(),
             "Convert to grey: 0.299 R + 0.587 G + 0.114 B."
             if self.channels == 1
             else "Convert to RGB, in that channel order.",
@@ -92,29 +117,62 @@ class ResizeRule:
             "cropping or padding, by antialiased bilinear interpolation (Pillow's BILINEAR).",
             "Pass uint8 values 0..255 as [N, height, width, channels]. Do not normalise.",
         ]
-        return json.dumps({**asdict(self), "steps": steps})
+        shape = {"height": self.height, "width": self.width, "channels": self.channels}
+        return json.dumps({**shape, **self.options, "steps": steps})
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        with suppress(ValueError, RecursionError):
-            match json.loads(text):
+        with suppress(ValueError, OverflowError, RecursionError):
+            match fields := json.loads(text):
                 case {"height": int(height), "width": int(width), "channels": 1 | 3 as channels}:
-                    if 1 <= height <= MAX_SIZE and 1 <= width <= MAX_SIZE:
-                        return cls(int(height), int(width), int(channels))
+                    window, band = fields.get("window"), fields.get("fourth_band", cls.fourth_band)
+                    fits = 1 <= height <= MAX_SIZE and 1 <= width <= MAX_SIZE
+                    known = band in get_args(FourthBand)
+                    if fits and known and (window is None or _is_window(window)):
+                        return cls(int(height), int(width), int(channels), window, band)
         raise UserError("The stored resize rule is damaged. Export the model again.")
 
-    def apply(self, image: Image.Image) -> Pixels:
-        """The pixels that a model gets for `image`, which is left as it was."""
+    def apply(self, image: Image.Image, values: NDArray[Any] | None = None) -> Pixels:
+        """The pixels that a model gets for `image`, which is left as it was.
+
+        `values` are the image's `deep_values`, if the caller has them already.
+        """
         image.load()  # This turns a TIFF upright, and drops its orientation.
-        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        image = self._eight_bit(image, deep_values(image) if values is None else values)
+        if orientation in _TURNS:
             image = image.transpose(_TURNS[orientation])
-        image = _eight_bit(image)
         if image.has_transparency_data:
-            layer, image = _in_mode(image, "RGBA"), Image.new("RGB", image.size, "white")
-            image.paste(layer, mask=layer)
+            image = without_fourth_band(_in_mode(image, "RGBA"), self.fourth_band)
         image = _in_mode(image, "L" if self.channels == 1 else "RGB")
         image = image.resize((self.width, self.height), Image.Resampling.BILINEAR)
         return np.asarray(image).reshape(self.shape)
+
+    def _eight_bit(self, image: Image.Image, values: NDArray[Any] | None) -> Image.Image:
+        """Scale deep images down. Pillow's own conversion clips them, leaving nearly all white."""
+        if values is not None and self.window:
+            return as_image(through_window(values, self.window))
+        if values is None or values.shape[2] > 1:  # Pillow has scaled 16-bit colour itself.
+            return image
+        white = full_scale(values)
+        if not 0 <= values.min() <= values.max() <= white:
+            raise UnreadableImageError(f"pixel values outside 0..{white}")
+        return as_image(on_full_scale(values, white))
+
+    def _depth_step(self) -> str:
+        if not self.window:
+            return "Make it 8-bit: divide 16-bit values by 257, multiply floats in 0..1 by 255."
+        low, high = self.window
+        return (
+            f"If it has more than 8 bits, clip its grey or colour values to {low!r}..{high!r}, map "
+            "that range linearly to 0..255, and round. NaN becomes 0. Leave 8-bit values alone."
+        )
+
+    def _fourth_band_step(self) -> str:
+        if self.fourth_band == "ignored":
+            return "Leave out a fourth band, or an alpha channel, without blending."
+        level = f" (level {GROUNDS[self.fourth_band]})" * (self.fourth_band == "over grey")
+        return f"Lay transparent pixels {self.fourth_band}{level}."
 
 
 @dataclass(frozen=True)
@@ -127,52 +185,27 @@ class Decoded:
     digests: Digests
 
 
-def find_images(folder: Path) -> list[Path]:
-    """The image files at any depth under `folder`, sorted, without hidden files and folders."""
+def read_images(paths: Sequence[Path], rule: ResizeRule, ranges: Ranges | None = None) -> Decoded:
+    """Decode files in parallel, in their order, leaving out those that cannot be read.
 
-    def walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-        if (real := folder.resolve()) in ancestors:  # A link back up the tree.
-            return
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            raise UserError(f"Cannot list {folder}: {error.strerror}.") from error
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
-                continue
-            path = folder / entry.name
-            if entry.is_dir():
-                yield from walk(path, ancestors | {real})
-            elif (suffix := path.suffix.lower()) in _SUFFIXES or suffix in UNSUPPORTED_SUFFIXES:
-                yield path
-
-    return list(walk(folder, frozenset()))
-
-
-def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
-    """Decode files in parallel, in their order, leaving out those that cannot be read."""
+    If `ranges` is given, the first `len(ranges)` files are measured into its rows. That includes
+    deep images which `rule` cannot read for want of a window.
+    """
     images = np.empty((len(paths), *rule.shape), np.uint8)
     digests = np.empty(len(paths), np.uint64)
-    reasons: dict[int, str] = {}
     side = _JPEG_MARGIN * max(rule.height, rule.width)
 
-    def decode(rows: range) -> None:
-        for row in rows:
-            try:
-                with open_image(paths[row]) as image:
-                    image.draft(None, (side, side))
-                    images[row] = rule.apply(image)
-                    digests[row] = digest_of_file(paths[row])
-            except UnreadableImageError as error:
-                reasons[row] = str(error)
+    def decode(row: int, image: Image.Image) -> None:
+        image.draft(None, (side, side))
+        measured = ranges is not None and row < len(ranges)
+        values = deep_values(image, paths[row]) if measured or rule.window else None
+        if ranges is not None and measured and values is not None:
+            ranges[row] = ranges_of(values[None])
+        images[row] = rule.apply(image, values)
+        digests[row] = digest_of_file(paths[row])
 
-    rows = range(len(paths))
-    step = min(64, 1 + len(paths) // 256)
-    # Pillow warns about odd EXIF data and large photos, neither of which stops the decoding.
-    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_threads_for(paths)) as pool:
-        list(pool.map(decode, (rows[start : start + step] for start in rows[::step])))
-
-    kept = [row for row in rows if row not in reasons]
+    reasons = for_each_file(paths, decode)
+    kept = [row for row in range(len(paths)) if row not in reasons]
     return Decoded(
         select_in_place(images, np.array(kept, np.int64)),
         tuple(paths[row] for row in kept),
@@ -181,27 +214,29 @@ def read_images(paths: Sequence[Path], rule: ResizeRule) -> Decoded:
     )
 
 
-@contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
-    """Open an image lazily. Whatever goes wrong while it is decoded is `UnreadableImageError`."""
-    if path.suffix.lower() in UNSUPPORTED_SUFFIXES:
-        raise UnreadableImageError("format not supported; save it as JPEG or PNG")
-    formats = _formats()
-    try:
-        with Image.open(path, formats=formats) as image:
-            yield image
-    except UnidentifiedImageError as error:
-        raise UnreadableImageError("not an image") from error
-    except Image.DecompressionBombError as error:
-        raise UnreadableImageError("too many pixels") from error
-    except MemoryError as error:
-        raise UnreadableImageError("too large for the free memory") from error
-    except _DECODING_ERRORS as error:
-        raise UnreadableImageError(getattr(error, "strerror", None) or str(error)) from error
+def for_each_file(paths: Sequence[Path], use: Callable[[int, Image.Image], None]) -> dict[int, str]:
+    """Call `use` with each file's row and open image, in parallel. Return why any rows failed."""
+    reasons: dict[int, str] = {}
+
+    def use_all(rows: range) -> None:
+        for row in rows:
+            try:
+                with open_image(paths[row]) as image:
+                    use(row, image)
+            except UnreadableImageError as error:
+                reasons[row] = str(error)
+
+    rows = range(len(paths))
+    step = min(64, 1 + len(paths) // 256)
+    # Pillow warns about odd EXIF data and large photos, neither of which stops the decoding.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_threads_for(paths)) as pool:
+        list(pool.map(use_all, (rows[start : start + step] for start in rows[::step])))
+    return reasons
 
 
-def is_grey(image: Image.Image) -> bool:
-    return image.mode != "P" and Image.getmodebase(image.mode) == "L"
+def as_image(pixels: Pixels) -> Image.Image:
+    """Return the PIL image of `pixels` [H, W, C]."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def select_in_place(images: Pixels, rows: NDArray[np.int64]) -> Pixels:
@@ -220,28 +255,14 @@ def _threads_for(paths: Sequence[Path]) -> int:
     return 1
 
 
-@cache
-def _formats() -> list[str]:
-    """Pillow's names for our formats. Among the others is EPS, which is a program."""
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-    known = Image.registered_extensions()
-    formats = {known[suffix] for suffix in _SUFFIXES if suffix in known}
-    return sorted(formats, key=lambda name: (name not in ("JPEG", "PNG"), name))
-
-
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     """`convert` copies an image that needs no change: 200 MB for a photo of 50 megapixels."""
     return image if image.mode == mode else image.convert(mode)
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scale deep images down. Pillow's own conversion clips them, leaving nearly all white."""
-    if image.mode != "F" and not image.mode.startswith("I"):
-        return image
-    values = np.asarray(image, np.float32)
-    white = 1 if image.mode == "F" else 65535
-    if not 0 <= values.min() <= values.max() <= white:
-        raise UnreadableImageError(f"pixel values outside 0..{white}")
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+def _is_window(stored: object) -> bool:
+    match stored:
+        case [int() | float() as low, int() | float() as high]:
+            width = float(high) - float(low)
+            return 0 < width < math.inf and math.isfinite(255 / width)
+    return False

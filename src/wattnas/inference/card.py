@@ -8,7 +8,8 @@ from typing import Self
 from wattnas.data.resize import ResizeRule
 from wattnas.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest format. A file has it only if its resize rule has a field that format 1 lacks."""
 CASCADE_KEY = "cascade_threshold"
 _VERSION_KEY = "wattnas_format"
 
@@ -26,7 +27,8 @@ class ModelCard:
             **self.details,
             "classes": json.dumps(self.classes, ensure_ascii=False),
             "resize": self.resize.to_json(),
-            _VERSION_KEY: str(FORMAT_VERSION),
+            # An older wattnas would pass over the new fields, and predict from wrong pixels.
+            _VERSION_KEY: str(FORMAT_VERSION if self.resize.options else 1),
         }
 
     @classmethod
@@ -39,10 +41,10 @@ class ModelCard:
                 f"{name} was not exported by wattnas, so its labels and resize rule are unknown. "
                 "Use a file from `wattnas export`. Without --images, `measure` takes any model."
             )
-        if version != str(FORMAT_VERSION):
+        if version not in map(str, range(1, FORMAT_VERSION + 1)):
             raise UserError(
-                f"{name} has format {version[:20]!r}, and this wattnas reads {FORMAT_VERSION}. "
-                "Upgrade wattnas."
+                f"{name} has format {version[:20]!r}, and this wattnas reads formats up to "
+                f"{FORMAT_VERSION}. Upgrade wattnas."
             )
         try:
             classes = json.loads(details.pop("classes", ""))
@@ -51,4 +53,8 @@ class ModelCard:
         is_list = classes and isinstance(classes, list)
         if not (is_list and all(isinstance(label, str | int) for label in classes)):
             raise UserError(f"{name} has a damaged list of classes. Export it again.")
-        return cls(tuple(classes), ResizeRule.from_json(details.pop("resize", "")), details)
+        try:
+            rule = ResizeRule.from_json(details.pop("resize", ""))
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from None
+        return cls(tuple(classes), rule, details)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattnas.data.resize import find_images, read_images
+from wattnas.data.image_files import find_images
+from wattnas.data.resize import read_images
 from wattnas.errors import UserError
 from wattnas.inference.model import OnnxModel
 

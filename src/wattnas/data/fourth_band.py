@@ -1,0 +1,94 @@
+"""What is done with a fourth band, which may be transparency or a measurement such as infrared.
+
+This module needs only the small install.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image
+
+from wattnas.data.window import BYTE_WINDOW, ranges_of, through_window, window_for
+
+FourthBand = Literal["over white", "over black", "over grey", "ignored"]
+GROUNDS: dict[FourthBand, int] = {"over white": 255, "over black": 0, "over grey": 128}
+"""The grey level that shows through transparent pixels, in order of preference."""
+
+Verdict = frozenset[FourthBand]
+"""The treatments that suit one image. It is empty for an image that any treatment suits."""
+
+_JUDGED_SIDE = 128  # A larger image is judged on a grid of about this many pixels a side.
+_CLEAR, _OPAQUE = 5, 250
+_FLAT_DEVIATION = 4  # in grey levels
+_FAINT = 24  # A colour that is within this many levels of the ground hardly shows on it.
+_RARE_SHARE = 0.02  # So few images do not decide for a data set.
+
+
+def judge_image(image: Image.Image) -> Verdict:
+    """Return the treatments that suit an 8-bit PIL image."""
+    tags = getattr(image, "tag_v2", {})
+    if image.mode == "RGB" and tags.get(ExifTags.Base.ExtraSamples) == (0,):
+        return frozenset({"ignored"})  # The TIFF says that its fourth band is no transparency.
+    if not image.has_transparency_data:
+        return frozenset()
+    return judge_values(np.asarray(image.convert("RGBA")))
+
+
+def judge_values(values: NDArray[Any]) -> Verdict:
+    """Return the treatments that suit an image [H, W, C] of any number type.
+
+    The band is transparency if much of it is clear or opaque, as in a cut-out, or if the colours
+    are flat and it holds the whole picture. A ground suits unless the picture vanishes on it.
+    """
+    if values.shape[2] < 4:
+        return frozenset()
+    down, across = (max(1, side // _JUDGED_SIDE) for side in values.shape[:2])
+    pixels = _eight_bit(values[::down, ::across]).reshape(-1, 4)
+    colours, alpha = pixels[:, :3].astype(np.int16), pixels[:, 3]
+    visible, opaque = alpha > _CLEAR, alpha >= _OPAQUE
+    if opaque.all():
+        return frozenset()
+    if not visible.any():
+        return frozenset() if _is_flat(colours) else frozenset({"ignored"})
+    is_mask = (opaque | ~visible).mean() >= 1 / 3 and opaque.sum() >= visible.sum() / 20
+    if not (is_mask or _is_flat(colours[visible])):
+        return frozenset({"ignored"})
+    return frozenset(
+        ground
+        for ground, level in GROUNDS.items()
+        if np.average(np.abs(colours - level).max(axis=1) > _FAINT, weights=alpha) > 0.05
+    )
+
+
+def choose_fourth_band(verdicts: Sequence[Verdict]) -> FourthBand:
+    """Return the one treatment for a data set, given the verdicts on a sample of its images."""
+    rare = _RARE_SHARE * len(verdicts)
+    transparent = [verdict for verdict in verdicts if verdict and "ignored" not in verdict]
+    if sum("ignored" in verdict for verdict in verdicts) > max(rare, len(transparent)):
+        return "ignored"
+    vanished = {ground: sum(ground not in each for each in transparent) for ground in GROUNDS}
+    return min(GROUNDS, key=lambda ground: max(vanished[ground], rare))
+
+
+def without_fourth_band(image: Image.Image, treatment: FourthBand) -> Image.Image:
+    """Return the RGB image that `treatment` makes of an RGBA image."""
+    if treatment == "ignored":
+        return image.convert("RGB")
+    ground = Image.new("RGB", image.size, (GROUNDS[treatment],) * 3)
+    ground.paste(image, mask=image)
+    return ground
+
+
+def _eight_bit(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """The data set's window is not known yet, so a deep image gets one of its own."""
+    if values.dtype == np.uint8:
+        return values
+    ranges = ranges_of(values[None])
+    white = ranges[0, 2]
+    return through_window(values, window_for(ranges) or ((0, white) if white > 0 else BYTE_WINDOW))
+
+
+def _is_flat(colours: NDArray[np.int16]) -> bool:
+    return bool(colours.std(axis=0).max() < _FLAT_DEVIATION)
