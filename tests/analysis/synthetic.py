@@ -11,12 +11,14 @@ from wattnas.energy.reading import EnergyReading
 from wattnas.inference.part import Part
 from wattnas.runs.folder import finalist_file
 from wattnas.runs.journal import Journal
-from wattnas.runs.ledger import DataFacts, Header, Round
+from wattnas.runs.ledger import DataFacts, Header, Round, SplitFacts
 from wattnas.runs.records import Candidate, Final, Limits, ModuleRecord, Stage
 from wattnas.spaces.space import Design
 
 CLASSES = ("cat", "dog", "wren")
 OFFSPRING = 5
+SPLITS = SplitFacts(1000, 300, 200, 300.0, 200.0, 1 / 3, "4567")
+DOUBT = "Nobody knows which images <b>these</b> weights saw."
 LAYERS = (
     *(f"layer:conv num-filters:{width} filter-shape:3 act:relu" for width in (8, 16, 32, 64)),
     "layer:pool-max kernel-size:2 stride:1",
@@ -30,11 +32,12 @@ def reading(joules, source="estimate", device="Test CPU"):
     return EnergyReading(joules, joules / 10, 30 + 2e4 * joules, source, device, "ort", 1, 1, None)
 
 
-def new_run(folder, classes=CLASSES, cost="energy", **settings):
+def new_run(folder, classes=CLASSES, cost="energy", facts=None, inherited_doubt=None, **settings):
+    """`facts` are further fields of its `DataFacts`. Without any, the run is of format 1."""
     folder.mkdir(parents=True)
-    data = DataFacts("pets", "0123", classes, ResizeRule(16, 16, 3).to_json())
+    data = DataFacts("pets", "0123", classes, ResizeRule(16, 16, 3).to_json(), **facts or {})
     header = Header(settings, cost, Limits(), data, "<features> ::= layer:conv", {"python": "3"})
-    return Journal.create(folder, header)
+    return Journal.create(folder, replace(header, inherited_doubt=inherited_doubt))
 
 
 def plain_candidate(number, accuracy, joules=1e-4, *, source="estimate", **fields):
@@ -51,6 +54,25 @@ def write_run(folder, *candidates, finished=True, **settings):
     journal.update(Round(0, None, 60.0, None, finished=finished, seconds=30.0, joules=600.0))
     journal.commit(*candidates)
     return journal
+
+
+def finalist(number, valid, test, joules=1e-4, **fields):
+    candidate = plain_candidate(number, valid, joules, **fields)
+    stage = replace(candidate.stages[0], images=5000, epochs=5, losses=(2.0, 1.8, 1.6, 1.4))
+    return replace(candidate, final=Final(0, stage, candidate.energy, test))
+
+
+def write_seeded_run(folder, metric="mean-recall"):
+    """The doubted seed model 0, its heir 1, an unrelated model 2, and 3, which is at chance."""
+    seed = plain_candidate(0, 0.9, 5e-4, stages=(Stage(0.9, images=0),))
+    models = finalist(1, 0.9234, 0.9, 4e-4, parent=0), finalist(2, 0.8, 0.75, 2e-4)
+    known = {"facts": {"splits": SPLITS, "skipped_files": 2}, "inherited_doubt": DOUBT}
+    return write_run(folder, seed, *models, finalist(3, 0.34, 0.3), metric=metric, **known)
+
+
+def write_run_at_chance(folder):
+    models = finalist(0, 0.34, 0.3), finalist(1, 0.32, 0.35, 2e-4)
+    return write_run(folder, *models, facts={"splits": SPLITS}, metric="mean-recall")
 
 
 @cache

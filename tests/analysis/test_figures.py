@@ -10,7 +10,7 @@ from wattnas.analysis.anatomy import blocks_of, network_chart
 from wattnas.analysis.ancestry import changes, lineage
 from wattnas.analysis.composition import composition_chart, composition_table
 from wattnas.analysis.curves import curve_charts, mean_over_runs
-from wattnas.analysis.experiments import Selection, common_axis
+from wattnas.analysis.experiments import Selection, common_axis, messages
 from wattnas.analysis.front_figure import front_charts
 from wattnas.analysis.library import Library
 from wattnas.analysis.search_figures import prediction_charts, yield_chart
@@ -21,7 +21,14 @@ from wattnas.runs.ledger import DataFacts
 from wattnas.runs.records import Final, Stage
 from wattnas.spaces.space import Design
 
-from .synthetic import evolve, plain_candidate, write_run
+from .synthetic import (
+    SPLITS,
+    evolve,
+    plain_candidate,
+    write_run,
+    write_run_at_chance,
+    write_seeded_run,
+)
 
 IMAGES = DataFacts("pets", "", ("a", "b"), ResizeRule(8, 8, 3).to_json())
 
@@ -54,7 +61,7 @@ def test_plotly_accepts_every_chart(tmp_path, by_generation):
         composition_chart(selection),
         yield_chart(selection),
         network_chart(run.front[-1].design, run.header.data),
-        learning_chart(run.front[-1]),
+        learning_chart(selection.runs[0], run.front[-1]),
         confusion_chart(run.front[-1].final, run.header.data.classes),
     ]
     assert len(charts) == (8 if by_generation else 10)
@@ -92,6 +99,52 @@ def test_a_crowded_front_keeps_all_its_members_and_says_what_it_left_out(tmp_pat
 def test_a_run_with_no_result_plots_as_a_message(tmp_path):
     write_run(tmp_path / "run", finished=False)
     assert "has a result yet" in wattnas.open(tmp_path / "run").plot().layout.title.text
+
+
+@pytest.mark.parametrize(("other", "word"), [("macro-f1", "macro F1"), ("accuracy", "score")])
+def test_charts_name_the_metric_that_their_runs_share(tmp_path, other, word):
+    write_run(tmp_path / "a", plain_candidate(0, 0.5), metric="macro-f1")
+    write_run(tmp_path / "b", plain_candidate(0, 0.5), metric=other)
+    both = selected(tmp_path)
+    (front,), (curve,) = front_charts(both), curve_charts(both, [m.LAYERS, m.ACCURACY])
+    assert front.layout["yaxis"]["title"]["text"] == f"Validation {word}"
+    assert curve.title == f"Layers and validation {word}"
+    warned = any("different metrics" in each for each in messages([s.experiment for s in both]))
+    assert warned == (word == "score")
+
+
+@pytest.mark.parametrize(("images", "text"), [(300, "81%"), (5000, "81.2%")])
+def test_a_curve_has_the_digits_that_the_images_support(tmp_path, images, text):
+    splits = replace(SPLITS, effective_valid=images)
+    write_run(tmp_path / "run", plain_candidate(0, 0.81234), facts={"splits": splits})
+    (curve,) = curve_charts(selected(tmp_path), [m.ACCURACY])
+    assert curve.data[0]["text"] == [text]
+
+
+def test_a_mean_has_one_more_digit_and_the_doubt_of_any_of_its_runs(tmp_path):
+    write_seeded_run(tmp_path / "run_0")
+    write_run(tmp_path / "run_1", plain_candidate(0, 0.7), facts={"splits": SPLITS})
+    (curve,) = curve_charts(selected(tmp_path), [m.ACCURACY])
+    assert curve.data[-1]["text"][0] == "80.0%?"
+
+
+def test_a_plot_gives_intervals_and_marks_doubt_and_chance(tmp_path):
+    write_seeded_run(tmp_path / "run")
+    figure = wattnas.open(tmp_path / "run").plot()
+    cloud, front, useless = figure.data
+    assert [text[-1] for text in (*cloud.text, *front.text)] == ["?", ")", "?"]
+    assert front.hovertext[0] == "<br>75% (68-81) on test data"
+    assert front.error_y.array[0] == pytest.approx(0.0413, abs=1e-4)
+    assert figure.layout.yaxis.range[1] > front.y[1] + front.error_y.array[1]
+    assert (useless.name, useless.y) == ("finalists at chance", (0.34,))
+    assert "images &lt;b&gt;these" in figure.layout.title.text
+
+
+def test_a_plot_of_an_empty_front_shows_the_finalists_and_says_why(tmp_path):
+    write_run_at_chance(tmp_path / "run")
+    figure = wattnas.open(tmp_path / "run").plot()
+    assert figure.data[-1].y == (0.34, 0.32)
+    assert figure.layout.title.text.startswith("No model is clearly better than guessing")
 
 
 def test_composition_counts_an_absent_kind_as_zero(tmp_path):
@@ -160,10 +213,12 @@ def test_a_lineage_ends_even_where_records_form_a_loop():
     assert [each.id for each in lineage(candidates, 2)] == [2, 1, 0]
 
 
-def test_a_lone_accuracy_gets_an_axis_that_ends_at_100_percent():
+def test_a_lone_accuracy_gets_an_axis_that_ends_at_100_percent(tmp_path):
     candidate = plain_candidate(0, 0.86)
     stage = replace(candidate.stages[0], losses=(2.0, 1.0))
-    assert learning_chart(replace(candidate, stages=(stage,))).layout["yaxis2"]["range"] == [0, 1]
+    write_run(tmp_path / "run", replace(candidate, stages=(stage,)))
+    (history,) = selected(tmp_path)[0].runs
+    assert learning_chart(history, history.best).layout["yaxis2"]["range"] == [0, 1]
 
 
 @pytest.mark.parametrize(("other", "warned"), [("accuracy", False), ("frugal", True)])

@@ -9,7 +9,7 @@ import wattnas
 from wattnas.analysis.statistics import compare
 from wattnas.errors import UserError
 
-from .synthetic import evolve, plain_candidate, write_run
+from .synthetic import evolve, plain_candidate, write_run, write_run_at_chance, write_seeded_run
 
 
 def comparison(findings, metric):
@@ -117,6 +117,27 @@ def test_readings_of_different_meters_are_never_tested_against_each_other(tmp_pa
     assert "do not compare" in findings["messages"][0]
     frugal = findings["experiments"]["rapl"]["runs"][0]["frugal"]
     assert frugal["inferences_to_repay_baseline"] is None
+
+
+def test_a_run_at_chance_counts_against_its_experiment_and_doubt_is_marked(tmp_path):
+    write_seeded_run(tmp_path / "exp" / "run_0")
+    write_run_at_chance(tmp_path / "exp" / "run_1")
+    findings = wattnas.report(tmp_path, out=tmp_path / "report.html")
+    valid, volumes = (comparison(findings, key) for key in ("valid_accuracy", "hypervolume"))
+    assert (valid["values"], valid["doubted"]) == ({"exp": [0.9234, 0.34]}, ["exp"])
+    assert volumes["values"]["exp"][0] > volumes["values"]["exp"][1] == 0
+    assert comparison(findings, "watts")["doubted"] == []
+    page = (tmp_path / "report.html").read_text("utf-8")
+    for text in (
+        "<h3>Validation mean recall</h3>",
+        "<td>63.2%?</td>",
+        "<td>90% (85-94)?</td>",
+        "<td>id 0, at chance</td>",
+        "Run 1 of exp has an empty front. No model is clearly better than guessing",
+        "Run 0 of exp: Still improving",
+        "images &lt;b&gt;these",
+    ):
+        assert text in page
 
 
 def test_experiments_of_one_name_stay_apart(tmp_path):

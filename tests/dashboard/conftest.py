@@ -12,7 +12,13 @@ import pytest
 import wattnas
 from wattnas.runs.records import Final
 
-from ..analysis.synthetic import evolve, plain_candidate, write_run
+from ..analysis.synthetic import (
+    evolve,
+    plain_candidate,
+    write_run,
+    write_run_at_chance,
+    write_seeded_run,
+)
 from .chromium import QUIET
 
 MARKUP = '<img src=x onerror="window.ran=1"><b>%{y}<i> é#&'
@@ -31,6 +37,8 @@ def runs(tmp_path_factory, cli):
         evolve(root / "baseline" / f"run_{number}", 40, number, strategy="denser")
         evolve(root / "power" / f"run_{number}", 60, 10 + number, thrift=500, fitness="frugal")
     evolve(root / "guided", 40, 0, by_generation=False)
+    write_seeded_run(root / "seeded")
+    write_run_at_chance(root / "useless")
 
     write_run(root / "troubled" / "run_0", finished=False)
     write_run(root / "troubled" / "run_1", plain_candidate(0, None), finished=False)
@@ -38,7 +46,7 @@ def runs(tmp_path_factory, cli):
     write_run(root / "troubled" / "run_3")
     (root / "troubled" / "run_3" / "run.sqlite").write_bytes(b"no database" * 100)
 
-    first, failed = plain_candidate(0, 0.5), plain_candidate(1, None, parent=0)
+    first, failed = plain_candidate(0, 0.9), plain_candidate(1, None, parent=0)
     final = Final(0, first.stages[0], first.energy, 0.5, ((0, 0, 3), (1, 0, 2)))
     design = replace(failed.design, mutations=(MARKUP,), architecture="layer:<i>x layer:fc")
     candidates = replace(first, final=final), replace(failed, design=design, failure="=1+1")

@@ -1,6 +1,7 @@
 """The dashboard, driven as a user would."""
 
 import csv
+import json
 import re
 import shutil
 
@@ -8,7 +9,7 @@ import pytest
 
 import wattnas
 
-from ..analysis.synthetic import plain_candidate, write_run
+from ..analysis.synthetic import DOUBT, plain_candidate, write_run
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -197,7 +198,7 @@ def test_the_table_sorts_filters_downloads_and_opens_a_row(page, visit, runs):
     expect(page).to_have_url(re.compile("sort=valid_accuracy%2Casc"))
     page.locator(".ag-header-cell[col-id=valid_accuracy] .ag-header-cell-text").click()
     best = wattnas.open(runs / "guided").best()
-    expect(top.locator("[col-id=valid_accuracy]")).to_have_text(f"{best.valid_accuracy:.2%}")
+    expect(top.locator("[col-id=valid_accuracy]")).to_contain_text(f"{best.valid_accuracy:.0%} (")
     expect(page).to_have_url(re.compile("sort=valid_accuracy%2Cdesc"))
     assert next(csv.DictReader(downloaded(link).splitlines()))["id"] == str(best.id)
 
@@ -222,6 +223,22 @@ def test_the_table_sorts_filters_downloads_and_opens_a_row(page, visit, runs):
     page.get_by_label("Run 0").check()
     expect(page.locator(".ag-cell[col-id=failure]")).to_have_count(2)
     assert re.findall(r"(sort|filter|candidate)=", page.url) == ["sort", "filter"]
+
+
+def test_a_score_keeps_its_interval_and_its_doubt_in_hover_and_grid(page, visit):
+    visit(experiment="seeded")
+    front, doubted = page.locator("#tab-front"), r"92% \(\d\d-95\)\?"
+    point_at(front, trace=1, index=-1)
+    hover = rf"{doubted} mean recall at 400µJ.*id 1.*90% \(85-94\)\? on test data"
+    expect(front.locator(".hovertext")).to_have_text(re.compile(hover))
+
+    above = {"valid_accuracy": {"filterType": "number", "type": "greaterThan", "filter": 0.85}}
+    visit(experiment="seeded", tab="table", sort="valid_accuracy,desc", filter=json.dumps(above))
+    expect(page.locator(".ag-cell[col-id=valid_accuracy]")).to_have_count(2)
+    top = page.locator(".ag-row[row-index='0']")
+    expect(top.locator("[col-id=valid_accuracy]")).to_have_text(re.compile(doubted))
+    expect(top.locator("[col-id=test_accuracy]")).to_have_text("90% (85-94)?")
+    expect(page.locator(".message").first).to_contain_text(DOUBT)
 
 
 def test_a_running_search_updates_the_page(page, visit, runs, request):

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import runpy
 import shutil
 import socket
@@ -20,7 +21,7 @@ from wattnas.dashboard.view import View
 from wattnas.errors import UserError
 from wattnas.runs.records import Stage
 
-from ..analysis.synthetic import plain_candidate, write_run
+from ..analysis.synthetic import DOUBT, SPLITS, plain_candidate, write_run
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +32,13 @@ def client(runs):
 def finalist(client, runs, **query):
     number = wattnas.open(runs / "guided").best().id
     return client.get("/finalist.onnx", query_string={"candidate": f"guided:0:{number}", **query})
+
+
+def shown(runs, **query):
+    """All text of the main part of the page, or of the candidate that the query names."""
+    view = View.of(Library(runs), query)
+    parts = individual(*view.candidate) if view.candidate else main_part(view)
+    return json.dumps(json.loads(to_json_plotly(parts)), ensure_ascii=False)
 
 
 def test_experiments_and_their_results_are_strict_json(client):
@@ -48,6 +56,42 @@ def test_experiments_and_their_results_are_strict_json(client):
     assert (len(first["candidates"]), len(first["generations"])) == (60, 12)
     assert [each["id"] for each in first["generations"]["0"]] == [0, 1, 2, 3, 4]
     assert client.get("/experiment/none").status_code == 404
+
+
+@pytest.mark.parametrize("tab", ["front", "charts", "search", "table"])
+def test_every_view_names_the_metric_and_says_what_to_doubt(runs, tab):
+    page = shown(runs, experiment="seeded", tab=tab)
+    assert not re.search(r"\b[Aa]ccuracy\b", page)
+    assert page.count(DOUBT) == page.count("skipped 2 files of pets") == 1
+    assert "No model is clearly better than guessing" in shown(runs, experiment="useless", tab=tab)
+
+
+def test_the_front_gives_its_models_scores_and_remarks(runs):
+    page = shown(runs, experiment="seeded")
+    headline = r'"Best validation mean recall".{,150}"92% \(\d\d-95\)\?".{,150}"90% \(85-94\)\? on'
+    assert re.search(headline, page)
+    assert '"75% (68-81)"' in page
+    assert page.count('" at chance"') == 1
+    assert "from 300 validation and 200 test images" in page
+    assert "Still improving when their training ended: 2, 1." in page
+    assert "no model beats guessing" in shown(runs, experiment="useless")
+
+
+def test_a_candidate_is_shown_with_its_own_doubt(runs):
+    heir, other, useless = (shown(runs, candidate=f"seeded:0:{at}") for at in (1, 2, 3))
+    assert [DOUBT in each for each in (heir, other)] == [True, False]
+    assert '"90% (85-94)?"' in heir
+    assert "Test mean recall" in other
+    assert ["It is at chance" in each for each in (other, useless)] == [False, True]
+
+
+def test_csv_gives_intervals_as_numbers_and_the_doubt_in_words(client):
+    rows = list(csv.DictReader(client.get("/candidates.csv?experiment=seeded").text.splitlines()))
+    assert [row["doubt"] for row in rows] == [DOUBT, DOUBT, "", ""]
+    assert [row["at_chance"] for row in rows] == ["False", "False", "False", "True"]
+    assert (rows[0]["metric"], rows[0]["test_low"]) == ("mean-recall", "")
+    ends = [float(rows[2][key]) for key in ("valid_high", "test_low", "test_high")]
+    assert ends == pytest.approx([0.8413, 0.6857, 0.8049], abs=1e-4)
 
 
 def test_a_formula_stays_text_in_csv(client, markup):
@@ -91,7 +135,8 @@ def test_pages_render_with_values_that_are_not_finite(tmp_path, value, generatio
     sound = plain_candidate(0, 0.5, generation=generation)
     stage = Stage(0.625, 9, 0.625, (1.0, 0.625), generation=generation, fitness=0.625)
     odd = replace(plain_candidate(2, 0.625, 0.625, parent=0), stages=(stage,))
-    write_run(tmp_path / "run", sound, plain_candidate(1, None), odd, finished=False)
+    candidates = sound, plain_candidate(1, None), odd
+    write_run(tmp_path / "run", *candidates, finished=False, facts={"splits": SPLITS})
     with closing(sqlite3.connect(tmp_path / "run" / "run.sqlite")) as database, database:
         database.execute("UPDATE candidates SET record = replace(record, '0.625', ?)", [value])
 
@@ -101,7 +146,7 @@ def test_pages_render_with_values_that_are_not_finite(tmp_path, value, generatio
     pages["candidate"] = individual(*views["front"].candidate)
     sent = {name: to_json_plotly(page) for name, page in pages.items()}
     assert all(json.loads(text, parse_constant=pytest.fail) for text in sent.values())
-    assert "50.00%" in sent["front"]
+    assert '"50% (' in sent["front"]
     findings = wattnas.report(tmp_path, out=tmp_path / "report.html")
     assert findings["comparisons"][0]["values"] == {"run": [0.5]}
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from wattnas.analysis.metrics import Metric
+from wattnas.runs.remarks import DOUBT_MARK
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -75,7 +76,7 @@ def colour(place: int, opacity: float = 1.0) -> str:
 
 
 def axis(title: str, **settings: Any) -> Spec:
-    heading = {"text": title, "standoff": 8, "font": {"size": 12}}
+    heading = {"text": plain(title), "standoff": 8, "font": {"size": 12}}
     rules = {"gridcolor": _RULE, "linecolor": _RULE, "zeroline": False}
     return {"title": heading, "automargin": True, "ticklabelstandoff": 4, **rules, **settings}
 
@@ -86,13 +87,20 @@ def right_hand(settings: Spec) -> Spec:
 
 
 def metric_axis(metric: Metric, rows: pd.DataFrame, **settings: Any) -> Spec:
-    title = metric.axis + metric.remark(rows)
+    title = metric.within(rows).axis + metric.remark(rows)
     return axis(title, tickformat=metric.pattern, ticksuffix=metric.suffix, **settings)
 
 
 def hover(coordinate: str, metric: Metric, rows: pd.DataFrame) -> str:
     """The part of a hover template that gives `metric`."""
     return f"%{{{coordinate}:{metric.pattern}}}{metric.suffix}{metric.remark(rows)}"
+
+
+def score_texts(rows: pd.DataFrame, column: str, metric: Metric) -> list[str]:
+    """The scores in `column` for a hover, each with any mark of doubt."""
+    texts = {value: metric.text(value) for value in rows[column].unique().tolist()}
+    pairs = zip(rows[column].tolist(), rows["doubted"].tolist(), strict=True)
+    return [texts[value] + DOUBT_MARK * doubted for value, doubted in pairs]
 
 
 def points(rows: pd.DataFrame, x: str, y: str, experiment: str, **style: Any) -> Spec:

@@ -58,8 +58,9 @@ def curve_chart(
     basis: str = "",
 ) -> Chart:
     """The chart of `rows`, which are from the courses of `selections` and all compare."""
-    title = " and ".join(dict.fromkeys(each.axis + each.remark(rows) for each in metrics))
-    title = title.capitalize()
+    metrics = [metric.within(rows) for metric in metrics]
+    first, *others = dict.fromkeys(each.axis + each.remark(rows) for each in metrics)
+    title = " and ".join([first, *map(_within_a_sentence, others)])
     metrics = [metric for metric in metrics if rows[metric.key].notna().any()]
     if not metrics:
         return Chart(title, "Nothing of this is on record for the chosen runs and steps.")
@@ -94,6 +95,10 @@ def curve_chart(
     return Chart(title, note, data, layout)
 
 
+def _within_a_sentence(name: str) -> str:
+    return name[:1].lower() + name[1:]
+
+
 def _name(
     selection: Selection, metric: Metric, rows: pd.DataFrame, metrics: Sequence[Metric]
 ) -> str:
@@ -106,10 +111,11 @@ def _name(
 def _traces(
     selection: Selection, rows: pd.DataFrame, metric: Metric, name: str, place: int
 ) -> Iterator[Spec]:
-    known = rows[["step", "run", "id", metric.key]].dropna()
+    known = rows[["step", "run", "id", "doubted", metric.key]].dropna()
     if known.empty:
         return
-    curve, value = mean_over_runs(known, metric.key), chart.hover("y", metric, rows)
+    curve = mean_over_runs(known, metric.key)
+    value = "%{text}" if metric.is_score else chart.hover("y", metric, rows)
     group = {"legendgroup": chart.plain(name), "showlegend": False}
     if len(band := curve.dropna()):
         least, most = (
@@ -127,20 +133,25 @@ def _traces(
             "hoverinfo": "skip",
         }
     elif len(known) > len(curve):  # One run, whose individuals can be told apart.
+        drawn = chart.thinned(known, known["step"], known[metric.key])
         yield chart.points(
-            chart.thinned(known, known["step"], known[metric.key]),
+            drawn,
             "step",
             metric.key,
             selection.title,
             marker={"color": chart.colour(place, 0.4), "size": 6},
             hovertemplate=f"{value}<br>{chart.WHO}<extra></extra>",
             **group,
+            **_texts(drawn, metric.key, metric),
         )
     # A click on the mean opens the individual that is nearest to it.
     known = known.assign(mean=curve["mean"].reindex(known["step"]).to_numpy())
     known = known.assign(gap=(known[metric.key] - known["mean"]).abs())
     nearest = known.sort_values(["step", "gap"]).drop_duplicates("step")
-    who = chart.WHO if len(known) == len(curve) else f"mean; nearest is {chart.WHO}"
+    nearest = nearest.assign(doubted=nearest["step"].isin(known["step"][known["doubted"]]))
+    who = chart.WHO
+    if len(known) > len(curve):
+        who, metric = f"mean; nearest is {who}", metric.averaged()
     yield chart.points(
         nearest,
         "step",
@@ -151,7 +162,12 @@ def _traces(
         mode="lines+markers" if len(curve) <= _FEW_STEPS else "lines",
         line={"color": chart.colour(place), "width": 2},
         hovertemplate=f"<b>{value}</b><br>{who}<extra></extra>",
+        **_texts(nearest, "mean", metric),
     )
+
+
+def _texts(rows: pd.DataFrame, column: str, metric: Metric) -> Spec:
+    return {"text": chart.score_texts(rows, column, metric)} if metric.is_score else {}
 
 
 def _note(selections: Sequence[Selection], basis: str) -> str:

@@ -10,6 +10,8 @@ import pandas as pd
 from wattnas.analysis.history import Axis, History
 from wattnas.analysis.metrics import COSTS, Metric
 from wattnas.analysis.rows import stacked
+from wattnas.analysis.wording import counted
+from wattnas.runs.remarks import legend
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,20 @@ class Experiment:
                 yield f"{name} has only failed candidates. The last failed so: {last}"
             elif not progress.finished:
                 unfinished.append(str(each.number))
+            elif not each.run.front:
+                yield from (f"{name} has an empty front. {why}" for why in each.finalist_remarks)
         if len(unfinished) == 1:
             yield f"Run {unfinished[0]} of {self.title} is unfinished, so its front is provisional."
         elif unfinished:
             numbers = ", ".join(unfinished)
             yield f"Runs {numbers} of {self.title} are unfinished, so their fronts are provisional."
+        yield from dict.fromkeys(remark for each in self.runs for remark in each.doubt_remarks)
+        yield from dict.fromkeys(
+            f"The search skipped {counted(data.skipped_files, 'file')} of {data.source}. "
+            "`wattnas data` names each."
+            for data in (each.run.header.data for each in self.runs)
+            if data.skipped_files
+        )
 
 
 def common_axis(experiments: Sequence[Experiment]) -> Axis:
@@ -64,7 +75,7 @@ def common_axis(experiments: Sequence[Experiment]) -> Axis:
 
 def common_cost(runs: Sequence[History]) -> Metric | None:
     """What the runs were to keep low, or else the first cost that they all have on record."""
-    scored = [each for each in runs if each.run.front]
+    scored = [each for each in runs if each.best]
     sought = dict.fromkeys(COSTS.get(each.run.header.cost) for each in scored)
     for metric in filter(None, (*sought, *COSTS.values())):
         if all((each.candidates[metric.key] > 0).any() for each in scored):
@@ -74,14 +85,14 @@ def common_cost(runs: Sequence[History]) -> Metric | None:
 
 def messages(experiments: Sequence[Experiment]) -> list[str]:
     """Those of each experiment, and what stands in the way of comparing their runs."""
-    found = [message for each in experiments for message in each.messages()]
+    found = list(dict.fromkeys(message for each in experiments for message in each.messages()))
     runs = [run for each in experiments for run in each.runs]
     headers = [each.run.header for each in runs]
     data = {each.data.fingerprint for each in headers} - {""}  # An import has none.
     if len(data) > 1 or len({each.settings.get("target") for each in headers}) > 1:
-        found.append("These runs searched different data, so their accuracies may not compare.")
-    if len({each.settings.get("metric") for each in headers} - {None}) > 1:
-        found.append("These runs define accuracy by different metrics.")
+        found.append("These runs searched different data, so their scores may not compare.")
+    if len(names := sorted({each.run.estimator.metric_name for each in runs})) > 1:
+        found.append(f"These runs are scored by different metrics: {', '.join(names)}.")
     meters = {name for each in runs for name in each.candidates["meter"].unique() if name}
     if len(meters) > 1:
         found.append(
@@ -89,6 +100,26 @@ def messages(experiments: Sequence[Experiment]) -> list[str]:
             "so they are charted and tested apart."
         )
     return found
+
+
+def legends(runs: Sequence[History]) -> str:
+    """What the scores of these runs are: once if they agree, and else for each experiment."""
+    found = dict.fromkeys(
+        (each.experiment, legend(each.run)) for each in runs if each.run.candidates
+    )
+    if len(texts := {text for _, text in found}) == 1:
+        return texts.pop()
+    return " ".join(f"{title}: {text}" for title, text in found)
+
+
+def front_remarks(runs: Sequence[History]) -> list[str]:
+    """The remarks on these runs' finalists. Those on an empty front are among the `messages`."""
+    return [
+        f"Run {each.number} of {each.experiment}: {remark}"
+        for each in runs
+        if each.run.front
+        for remark in each.finalist_remarks
+    ]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One run, step by step: by generation where it has them, and always by evaluation."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Literal, Self
 import pandas as pd
 
 from wattnas.analysis.rows import rows_of, stacked
-from wattnas.analysis.wording import counted
+from wattnas.analysis.wording import UNKNOWN, counted
+from wattnas.inference.part import PartName
 from wattnas.runs.generations import generations
 from wattnas.runs.mutation_yields import Yield, mutation_yields
 from wattnas.runs.records import Candidate
+from wattnas.runs.remarks import remarks, texts_of
 from wattnas.runs.run import Run
 
 Axis = Literal["generation", "evaluation"]
@@ -82,7 +85,61 @@ class History:
     def candidates(self) -> pd.DataFrame:
         """Each candidate as it stands now, which for a finalist is trained out."""
         rows = self._rows(list(self.run.candidates))
-        return rows.assign(on_front=rows["id"].isin([each.id for each in self.run.front]))
+        at_chance = filter(self.run.is_at_chance, self.run.finalists)
+        return rows.assign(
+            on_front=rows["id"].isin([each.id for each in self.run.front]),
+            finalist_at_chance=rows["id"].isin([each.id for each in at_chance]),
+        )
+
+    @cached_property
+    def best(self) -> Candidate | None:
+        """The front's most accurate model. If all finalists are at chance, the best of those."""
+        return next(reversed(self.run.front or self._ranked_finalists), None)
+
+    def score_texts(self, number: int, part: PartName = "full") -> tuple[str, str]:
+        """A candidate's validation and test score, with their intervals and any mark of doubt."""
+        candidate = self.run.candidates[number]
+        stage, final = candidate.latest_stage, candidate.final
+        if stage and part == "full":
+            scores = stage.valid_accuracy, final.test_accuracy if final else None
+        elif stage and (own := stage.parts.get(part)):
+            scores = own.valid_accuracy, own.test_accuracy
+        else:
+            return UNKNOWN, UNKNOWN
+        return texts_of(self.run, candidate, *map(_finite, scores))
+
+    def valid_text(self, candidate: Candidate, score: float) -> str:
+        """The validation score of any stage of `candidate`, in the form of `score_texts`."""
+        return texts_of(self.run, candidate, _finite(score), None)[0]
+
+    @cached_property
+    def all_score_texts(self) -> list[tuple[str, str, str]]:
+        """Each candidate's `score_texts`, and then its early partition's validation score."""
+        ids = range(len(self.run.candidates))
+        return [(*self.score_texts(at), self.score_texts(at, "early")[0]) for at in ids]
+
+    @cached_property
+    def doubts(self) -> dict[int, str]:
+        """By id, why a candidate's scores may be too high. Candidates without doubt are absent."""
+        return {each.id: doubt for each in self.run.candidates if (doubt := self.run.doubt(each))}
+
+    @cached_property
+    def doubt_remarks(self) -> list[str]:
+        """The sentences that explain the mark of doubt, for whichever candidates carry it."""
+        examples = {doubt: self.run.candidates[number] for number, doubt in self.doubts.items()}
+        return [next(remarks(self.run, [each])) for each in examples.values()]
+
+    @cached_property
+    def finalist_remarks(self) -> list[str]:
+        """Why no finalist beats guessing, or which finalists were still improving."""
+        found = remarks(self.run, self._ranked_finalists)
+        return [each for each in found if each not in self.doubt_remarks]
+
+    @property
+    def _ranked_finalists(self) -> list[Candidate]:
+        """The most accurate comes last."""
+        rows = self.candidates[self.candidates["finalist"]].dropna(subset="valid_accuracy")
+        return [self.run.candidates[at] for at in rows.sort_values("valid_accuracy")["id"]]
 
     def course(self, axis: Axis, best_only: bool) -> pd.DataFrame:
         """The members of each `step` as they stood then, or only its best.
@@ -121,8 +178,19 @@ class History:
         return rows.iloc[leader.to_numpy()].assign(step=leader.index + 1).reset_index(drop=True)
 
     def _rows(self, candidates: list[Candidate]) -> pd.DataFrame:
-        rows = rows_of(candidates, self.run.header.data.source)
-        return rows.assign(experiment=self.experiment, run=self.number)
+        rows, estimator = rows_of(candidates, self.run.header.data.source), self.run.estimator
+        return rows.assign(
+            experiment=self.experiment,
+            run=self.number,
+            metric=estimator.metric_name,
+            valid_decimals=estimator.decimals,
+            test_decimals=estimator.test(0).decimals,
+            doubted=rows["id"].isin(list(self.doubts)),
+        )
+
+
+def _finite(score: float | None) -> float | None:
+    return score if score is not None and math.isfinite(score) else None
 
 
 def _after_first_stage(candidate: Candidate) -> Candidate:

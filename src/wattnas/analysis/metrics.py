@@ -10,8 +10,11 @@ from wattnas.analysis import wording
 from wattnas.energy.reading import ESTIMATE
 from wattnas.inference.part import PartName
 from wattnas.runs.records import Cost
+from wattnas.runs.scores import Score
 
 Unit = Literal["%", "J", "W", "s", "count", ""]
+
+_MOST_DECIMALS = 2
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,8 @@ class Metric:
     """A column of a run's rows.
 
     Two values compare only if their rows agree in the column `basis`. `scale` names the axis that
-    it shares with its kin, such as the same figure of another partition.
+    it shares with its kin, such as the same figure of another partition. `decimals` are
+    those of a percentage.
     """
 
     key: str
@@ -27,6 +31,28 @@ class Metric:
     unit: Unit = ""
     basis: Literal["meter", "device"] | None = None
     scale: str | None = None
+    decimals: int = _MOST_DECIMALS
+
+    @property
+    def is_score(self) -> bool:
+        return self.key.endswith("_accuracy")
+
+    def within(self, rows: pd.DataFrame) -> "Metric":
+        """A score under the name of its metric in `rows`, with the digits that they support."""
+        if not self.is_score:
+            return self
+        word, scale = score_name(rows), self.scale
+        decimals = rows["test_decimals" if "test_" in self.key else "valid_decimals"]
+        return replace(
+            self,
+            name=self.name.replace("accuracy", word),
+            scale=scale and scale.replace("accuracy", word),
+            decimals=int(decimals.min()) if len(rows) else self.decimals,
+        )
+
+    def averaged(self) -> "Metric":
+        """The same figure as a mean over several models, which supports one more digit."""
+        return replace(self, decimals=min(self.decimals + 1, _MOST_DECIMALS))
 
     @property
     def axis(self) -> str:
@@ -45,15 +71,17 @@ class Metric:
         return self.basis == "meter" and bool(rows["energy_source"].eq(ESTIMATE).any())
 
     def label(self, rows: pd.DataFrame) -> str:
-        return self.name + self.remark(rows)
+        return self.within(rows).name + self.remark(rows)
 
     def remark(self, rows: pd.DataFrame) -> str:
         return " (estimated)" * self.estimated(rows)
 
     def text(self, value: float | None, source: str | None = None) -> str:
+        if value is None or not math.isfinite(value):
+            return wording.UNKNOWN
         if self.unit == "%":
-            return wording.percent(value)
-        if self.unit == "s" and value is not None and 60 <= value < math.inf:
+            return Score(value, decimals=self.decimals).percent
+        if self.unit == "s" and value >= 60:
             return wording.duration(value)
         text = wording.quantity(value, self.suffix) if self.unit else wording.number(value)
         return wording.marked(text, source) if self.basis == "meter" else text
@@ -106,6 +134,12 @@ COSTS: dict[Cost, Metric] = {
     "macs": MACS,
     "parameters": PARAMETERS,
 }
+
+
+def score_name(rows: pd.DataFrame) -> str:
+    """The name of the metric by which all `rows` were scored, or else a neutral word."""
+    names = rows["metric"].unique()
+    return str(names[0]) if len(names) == 1 else "score"
 
 
 def recorded(rows: pd.DataFrame) -> list[Metric]:

@@ -32,29 +32,37 @@ def front_rows(history: History) -> pd.DataFrame:
 def picks(experiment: Experiment, axis: Axis) -> pd.DataFrame:
     """One row for each run that has a result, chosen on validation data.
 
-    It is the last generation's fittest, or by evaluations the most accurate of the front.
+    It is the last generation's fittest, or by evaluations the most accurate of the front. A run
+    that ended at chance gives its best finalist: leaving it out would flatter its experiment.
     """
     if axis == "generation":
         return stacked(each.course(axis, best_only=True).tail(1) for each in experiment.runs)
-    return stacked(front_rows(each).tail(1) for each in experiment.runs)
+    return stacked(map(_best_row, experiment.runs))
+
+
+def _best_row(history: History) -> pd.DataFrame:
+    return history.candidates.iloc[[history.best.id] if history.best else []]
 
 
 def hypervolumes(runs: Sequence[History]) -> tuple[Metric, pd.DataFrame] | None:
     """The cost, and a row for each run with the share of a common box that its front dominates.
 
-    The box lies in log error and log cost, just around all fronts whose readings compare.
+    The box lies in log error and log cost, just around all fronts whose readings compare. The
+    empty front of a run that ended at chance dominates nothing.
     """
     if not (cost := common_cost(runs)):
         return None
-    fronts = stacked(map(front_rows, runs))
+    fronts = stacked(front_rows(each) if each.run.front else _best_row(each) for each in runs)
     fronts = fronts[(fronts[cost.key] > 0) & fronts[ACCURACY.key].between(0, 1)]
     results = []
     for rows in by_basis(fronts, cost).values() if len(fronts) else ():
         points = np.log(np.c_[1 - rows[ACCURACY.key] + _ERROR_FLOOR, rows[cost.key]])
-        best, worst = points.min(axis=0), points.max(axis=0) + _MARGIN
+        on_front = rows["on_front"].to_numpy()
+        boxed = points[on_front] if on_front.any() else points
+        best, worst = boxed.min(axis=0), boxed.max(axis=0) + _MARGIN
         points = (points - best) / (worst - best)
         for places in rows.groupby(["experiment", "run"], sort=False).indices.values():
-            volume = moocore.hypervolume(points[places], ref=[1, 1])
+            volume = moocore.hypervolume(points[places], ref=[1, 1]) * on_front[places].all()
             results.append(rows.iloc[places[:1]].assign(hypervolume=volume))
     return (cost, stacked(results)) if results else None
 
@@ -89,6 +97,7 @@ def spending(history: History, baseline: pd.DataFrame) -> dict[str, Any]:
 
     result["frugal"] = {
         **{key: frugal[key] for key in ("id", ACCURACY.key, JOULES.key, "energy_source")},
+        **history.run.reliability(history.run.candidates[frugal["id"]]),
         "estimated": ESTIMATE in (spent.source, frugal["energy_source"]),
         "inferences_like_search": debt / joules,
         "inferences_to_repay": repaid(best[JOULES.key]),

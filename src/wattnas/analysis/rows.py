@@ -42,7 +42,9 @@ def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """The rows of several runs as one frame, even if there are none."""
     if filled := [frame for frame in frames if len(frame)]:
         return pd.concat(filled, ignore_index=True)
-    return rows_of([], "").assign(experiment="", run=0, step=0, on_front=False)
+    numbers = dict.fromkeys(("run", "step", "valid_decimals", "test_decimals"), 0)
+    flags = dict.fromkeys(("on_front", "doubted", "finalist_at_chance"), False)
+    return rows_of([], "").assign(experiment="", metric="", **numbers, **flags)
 
 
 def meter_of(reading: Reading, data: str) -> str:

@@ -8,7 +8,7 @@ from wattnas.analysis import chart
 from wattnas.analysis.chart import Chart
 from wattnas.analysis.curves import binned, curve_chart
 from wattnas.analysis.experiments import Selection
-from wattnas.analysis.metrics import ACCURACY, PREDICTED, Metric
+from wattnas.analysis.metrics import ACCURACY, PREDICTED, Metric, score_name
 
 _ERROR = Metric("prediction_error", "Error of the prediction", "%")
 _GROUPS = 20
@@ -41,6 +41,8 @@ def _against_real(selection: Selection, rows: pd.DataFrame) -> Chart:
         "hoverinfo": "skip",
     }
     bar = {"title": {"text": selection.axis, "side": "right"}, "thickness": 8, "outlinewidth": 0}
+    word, score = score_name(rows), ACCURACY.within(rows)
+    both = f"predicted %{{text}}, real %{{hovertext}} {chart.plain(word)}"
     cloud = chart.points(
         drawn,
         ACCURACY.key,
@@ -53,11 +55,13 @@ def _against_real(selection: Selection, rows: pd.DataFrame) -> Chart:
             "size": 6,
             "opacity": 0.8,
         },
-        hovertemplate=f"<b>predicted %{{y:.2%}}, real %{{x:.2%}}</b><br>{chart.WHO}<extra></extra>",
+        text=chart.score_texts(drawn, PREDICTED.key, score),
+        hovertext=chart.score_texts(drawn, ACCURACY.key, score),
+        hovertemplate=f"<b>{both}</b><br>{chart.WHO}<extra></extra>",
     )
     layout = {
-        "xaxis": chart.axis("Real accuracy", tickformat=ACCURACY.pattern),
-        "yaxis": chart.axis(PREDICTED.name, tickformat=ACCURACY.pattern),
+        "xaxis": chart.axis(f"Real {word}", tickformat=ACCURACY.pattern),
+        "yaxis": chart.axis(PREDICTED.label(rows), tickformat=ACCURACY.pattern),
         "hovermode": "closest",
         "showlegend": False,
     }
@@ -66,7 +70,7 @@ def _against_real(selection: Selection, rows: pd.DataFrame) -> Chart:
         inside = bounded[ACCURACY.key].between(bounded["predicted_low"], bounded["predicted_high"])
         note += f" {inside.mean():.0%} fell within their predicted interval."
     note += chart.thinning_note(len(drawn), len(rows))
-    return Chart("Predicted against real accuracy", note, [diagonal, cloud], layout)
+    return Chart(f"Predicted against real {word}", note, [diagonal, cloud], layout)
 
 
 def yield_chart(selection: Selection) -> Chart:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wattnas.analysis import chart
 from wattnas.analysis.chart import Chart, Spec
+from wattnas.analysis.history import History
 from wattnas.analysis.metrics import ACCURACY
 from wattnas.runs.records import Candidate, Final, Stage
 
@@ -14,7 +15,7 @@ _MOST_CLASSES = 40
 _MOST_CLASSES_WITH_COUNTS = 15
 
 
-def learning_chart(candidate: Candidate) -> Chart:
+def learning_chart(history: History, candidate: Candidate) -> Chart:
     """The training loss of every stage, and the validation accuracy at its end."""
     title, final = "Learning curve", [candidate.final.stage] if candidate.final else []
     stages = [*candidate.stages, *final]
@@ -29,13 +30,16 @@ def learning_chart(candidate: Candidate) -> Chart:
         y += [*stage.losses, None]
     loss = {"x": x, "y": y, "name": "Training loss", "mode": "lines"}
     scores = [stage.valid_accuracy for stage in stages]
-    accuracy = {"x": ends, "y": scores, "yaxis": "y2"}
+    label = ACCURACY.label(history.candidates)
+    texts = [history.valid_text(candidate, score) for score in scores]
+    accuracy = {"x": ends, "y": scores, "yaxis": "y2", "text": texts}
     data: list[Spec] = [
         {"type": "scatter", **loss, "line": {"color": chart.colour(2), "width": 2}},
         {
             "type": "scatter",
             **accuracy,
-            "name": ACCURACY.name,
+            "name": chart.plain(label),
+            "hovertemplate": f"{chart.plain(label)}: %{{text}}<extra></extra>",
             "mode": "markers",
             "marker": {"color": chart.colour(0), "size": 9},
         },
@@ -46,7 +50,7 @@ def learning_chart(candidate: Candidate) -> Chart:
         "height": 280,
         "xaxis": chart.axis(name, showgrid=False, showline=True, rangemode="tozero"),
         "yaxis": chart.axis("Loss"),
-        "yaxis2": chart.right_hand(chart.axis(ACCURACY.name, tickformat=ACCURACY.pattern, **reach)),
+        "yaxis2": chart.right_hand(chart.axis(label, tickformat=ACCURACY.pattern, **reach)),
     }
     return Chart(title, "", data, layout)
 

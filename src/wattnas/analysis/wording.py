@@ -46,6 +46,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def capitalised(text: str) -> str:
+    """With a capital first letter. The others stay as they are, as in `Macro F1`."""
+    return text[:1].upper() + text[1:]
+
+
 def settings_lines(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Each setting that has a value, by the dotted name that `--set` takes."""
     for key, value in settings.items():

@@ -5,7 +5,7 @@ from dash.development.base_component import Component
 
 from wattnas.analysis import metrics as m
 from wattnas.analysis import wording
-from wattnas.analysis.experiments import Selection
+from wattnas.analysis.experiments import Selection, front_remarks, legends
 from wattnas.analysis.front_figure import front_charts
 from wattnas.analysis.history import History
 from wattnas.dashboard.view import View
@@ -13,8 +13,12 @@ from wattnas.dashboard.widgets import card, downloads, figure, opener
 from wattnas.energy.reading import ESTIMATE
 from wattnas.runs.records import Candidate
 
-_COLUMNS = (m.ACCURACY, m.TEST_ACCURACY, m.JOULES, m.SECONDS, m.MACS, m.PARAMETERS)
-_HEADER = ("Model", "Validation", "Test", "Energy/image", "Time/image", "MACs", "Parameters", "")
+_COSTS = {
+    "Energy/image": m.JOULES,
+    "Time/image": m.SECONDS,
+    "MACs": m.MACS,
+    "Parameters": m.PARAMETERS,
+}
 _MOST_MODELS = 30
 
 
@@ -32,20 +36,24 @@ def _headlines(selection: Selection, *, named: bool) -> Component:
     runs, rows = selection.runs, selection.all_candidates
     leaders = rows[rows["on_front"]].nlargest(1, m.ACCURACY.key).to_dict("records")
     best = leaders[0] if leaders else {}
-    test, failed = best.get("test_accuracy"), sum(each.progress.failed for each in runs)
+    valid, tested = wording.UNKNOWN, "not tested"
+    if best:
+        valid, test = next(each for each in runs if each.number == best["run"]).score_texts(
+            best["id"]
+        )
+        tested = tested if test == wording.UNKNOWN else f"{test} on test data"
+    elif rows["finalist_at_chance"].any():
+        tested = "no model beats guessing"
+    failed = sum(each.progress.failed for each in runs)
     spent = [each.run.spent for each in runs]
     source = ESTIMATE if any(each.source == ESTIMATE for each in spent) else None
     seconds = sum(each.seconds for each in spent)
     tiles = [
-        (
-            f"Best of {selection.title}" if named else "Best on validation",
-            wording.percent(best.get("valid_accuracy")),
-            f"{wording.percent(test)} on test data" if test and test >= 0 else "not tested",
-        ),
+        (f"Best validation {m.score_name(rows)}" + f" of {selection.title}" * named, valid, tested),
         (
             "Its energy per image",
             wording.energy(best.get("joules_per_image"), best.get("energy_source")),
-            best.get("meter") or "no reading",
+            best.get("meter") or ("no reading" if best else "no model"),
         ),
         (
             "Candidates",
@@ -75,23 +83,27 @@ def _models(selection: Selection) -> Component:
             f" These are the first {_MOST_MODELS} of {len(models):,}: choose fewer runs, or open "
             "a model from the chart or the table."
         )
-    head = html.Thead(html.Tr([html.Th(name) for name in _HEADER]))
+    scores = [each.label(selection.all_candidates) for each in (m.ACCURACY, m.TEST_ACCURACY)]
+    head = html.Thead(html.Tr([html.Th(name) for name in ("Model", *scores, *_COSTS, "")]))
     body = html.Tbody([_row(*each) for each in models[:_MOST_MODELS]])
     return card(
         html.H3(f"Models of {selection.title}"),
         html.Div(html.Table([head, body], className="models"), className="scroll"),
-        html.Small(note),
+        html.Small(f"{note} {legends(selection.runs)}"),
+        *(html.P(each, className="message") for each in front_remarks(selection.runs)),
     )
 
 
 def _offered(history: History) -> list[Candidate]:
     run = history.run
-    finalists = [each for each in run.candidates if each.final]
-    return list({each.id: each for each in (*run.front, *finalists)}.values())
+    return list({each.id: each for each in (*run.front, *run.finalists)}.values())
 
 
 def _row(history: History, candidate: Candidate) -> Component:
     summary = candidate.summary()
-    texts = [metric.text(summary[metric.key], summary["energy_source"]) for metric in _COLUMNS]
-    name = opener(f"Run {history.number}, id {candidate.id}", history, candidate.id)
+    costs = [each.text(summary[each.key], summary["energy_source"]) for each in _COSTS.values()]
+    texts = [*history.score_texts(candidate.id), *costs]
+    name = [opener(f"Run {history.number}, id {candidate.id}", history, candidate.id)]
+    if history.run.is_at_chance(candidate):
+        name.append(html.Small(" at chance"))
     return html.Tr([html.Td(name), *map(html.Td, texts), html.Td(downloads(history, candidate))])

@@ -16,21 +16,27 @@ from wattnas.analysis.training_figures import confusion_chart, learning_chart
 from wattnas.dashboard.widgets import downloads, figure, opener, table
 from wattnas.energy.reading import EnergyReading
 from wattnas.runs.records import Candidate
+from wattnas.runs.remarks import legend
 
 _MOST_ANCESTORS = 12
 
 
 def individual(history: History, candidate: Candidate) -> list[Component]:
     data = history.run.header.data
-    charts = [network_chart(candidate.design, data), learning_chart(candidate)]
+    charts = [network_chart(candidate.design, data), learning_chart(history, candidate)]
     if candidate.final and candidate.final.confusion:
         charts.append(confusion_chart(candidate.final, data.classes))
     notes = [f"It failed: {candidate.failure}"] if candidate.failure else []
+    if candidate.id in history.doubts:
+        notes += history.doubt_remarks
+    if history.run.is_at_chance(candidate):
+        guessing = f"{history.run.estimator.chance:.0%}"
+        notes.append(f"It is at chance: not clearly better than guessing, which scores {guessing}.")
     return [
         html.Div([html.P(each, className="message") for each in notes]),
         html.Div(downloads(history, candidate), className="toolbar"),
         *_figures(history, candidate),
-        *_partitions(candidate),
+        *_partitions(history, candidate),
         *_modules(candidate),
         *(figure(each, revision=candidate.design.architecture) for each in charts),
         *_ancestry(history, candidate),
@@ -44,30 +50,35 @@ def _figures(history: History, candidate: Candidate) -> Iterator[Component]:
     row = history.candidates.iloc[[candidate.id]]
     source, meter = row["energy_source"].item(), row["meter"].item()
     facts = {"Generation": str(candidate.born)} if candidate.born is not None else {}
+    scores = dict(
+        zip((m.ACCURACY, m.TEST_ACCURACY), history.score_texts(candidate.id), strict=True)
+    )
     for metric in m.recorded(row):
         if not metric.key.startswith(("early_", "cascade_")):
-            name = "Predicted, first stage" if metric is m.PREDICTED else metric.name
-            facts[name] = metric.text(row[metric.key].item(), source)
+            own = metric.within(row)
+            name = "Predicted, first stage" if metric is m.PREDICTED else own.name
+            facts[name] = scores.get(metric) or own.text(row[metric.key].item(), source)
     yield html.Dl([html.Div([html.Dt(name), html.Dd(text)]) for name, text in facts.items()])
-    if meter:
-        yield html.Small(f"Energy is {meter}.")
+    yield html.Small(legend(history.run) + f" Energy is {meter}." * bool(meter))
 
 
-def _partitions(candidate: Candidate) -> Iterator[Component]:
+def _partitions(history: History, candidate: Candidate) -> Iterator[Component]:
     if not (candidate.latest_stage and (parts := candidate.latest_stage.parts)):
         return
+    # The share is counted on the validation images, so it has the digits of a validation score.
+    share = m.ACCURACY.within(history.candidates)
     rows = [
         [
             name,
-            wording.percent(part.valid_accuracy),
-            wording.percent(part.test_accuracy),
+            *history.score_texts(candidate.id, name),
             *_reading(part.energy),
             wording.quantity(part.parameters),
-            wording.percent(part.early_share),
+            share.text(part.early_share),
         ]
         for name, part in parts.items()
     ]
-    header = ["", "Validation", "Test", "Energy/image", "Power", "Parameters", "Answered early"]
+    scores = [each.label(history.candidates) for each in (m.ACCURACY, m.TEST_ACCURACY)]
+    header = ["", *scores, "Energy/image", "Power", "Parameters", "Answered early"]
     yield html.H3("Partitions")
     yield table(header, rows)
 
@@ -104,7 +115,7 @@ def _ancestry(history: History, candidate: Candidate) -> Iterator[Component]:
             [
                 opener(f"id {parent.id}", history, parent.id),
                 f" → id {child.id}: {', '.join(child.design.mutations) or 'mutation'}",
-                html.Small(_gain(parent, child)),
+                html.Small(_gain(history, parent, child)),
                 html.Pre("\n".join(changes(parent.design.architecture, child.design.architecture))),
             ]
         )
@@ -115,8 +126,10 @@ def _ancestry(history: History, candidate: Candidate) -> Iterator[Component]:
         yield html.Small(f"Open the last of these for {wording.counted(more, 'earlier ancestor')}.")
 
 
-def _gain(parent: Candidate, child: Candidate) -> str:
+def _gain(history: History, parent: Candidate, child: Candidate) -> str:
     if not (parent.stages and child.stages):
         return ""
-    before, after = (wording.percent(each.stages[0].valid_accuracy) for each in (parent, child))
+    before, after = (
+        history.valid_text(each, each.stages[0].valid_accuracy) for each in (parent, child)
+    )
     return f"{before} → {after} after the first stage"

@@ -11,7 +11,7 @@ from wattnas.analysis.experiments import Experiment
 from wattnas.analysis.history import History
 from wattnas.analysis.library import Library
 from wattnas.analysis.strict_json import strict_json
-from wattnas.dashboard.table_tab import chosen_candidates, rows_at
+from wattnas.dashboard.table_tab import chosen_candidates, csv_rows, rows_at
 from wattnas.dashboard.view import View
 from wattnas.errors import UserError
 from wattnas.inference.part import PartName
@@ -39,12 +39,13 @@ def routes(library: Library) -> Blueprint:
     @blueprint.route("/candidates.csv", methods=["GET", "POST"])
     def candidates() -> Response:
         """The table posts the addresses of the rows that it shows, too many for a URL."""
-        rows, text = chosen_candidates(View.of(library, request.args)), io.StringIO(newline="")
+        view = View.of(library, request.args)
+        rows, text = chosen_candidates(view), io.StringIO(newline="")
         if request.method == "POST":
             if not isinstance(addresses := request.get_json(), list):
                 abort(400, "Post a JSON list of the rows' addresses.")
             rows = rows_at(rows, map(str, addresses))
-        write_csv(rows.convert_dtypes(), text)  # A parent is 3, not 3.0.
+        write_csv(csv_rows(view, rows).convert_dtypes(), text)  # A parent is 3, not 3.0.
         content = io.BytesIO(text.getvalue().encode())
         return send_file(content, "text/csv", as_attachment=True, download_name="candidates.csv")
 

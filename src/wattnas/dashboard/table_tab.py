@@ -11,6 +11,8 @@ from dash import html
 from dash.development.base_component import Component
 from dash_ag_grid import AgGrid
 
+from wattnas.analysis.experiments import legends
+from wattnas.analysis.history import History
 from wattnas.analysis.metrics import METRICS, Metric
 from wattnas.analysis.rows import SHARE, stacked
 from wattnas.dashboard.view import View, address
@@ -20,18 +22,18 @@ _WIDTHS = {
     "run": 76,
     "id": 76,
     "generation": 118,
-    "status": 92,
-    "valid_accuracy": 116,
+    "status": 96,
+    "valid_accuracy": 150,
     "joules_per_image": 150,
     "fitness": 100,
-    "test_accuracy": 108,
+    "test_accuracy": 150,
     "failure": 200,
     "watts": 124,
     "seconds_per_image": 110,
     "macs": 130,
     "parameters": 124,
     "layers": 96,
-    "early_valid_accuracy": 140,
+    "early_valid_accuracy": 160,
     "early_joules_per_image": 160,
     "meter": 200,
     "parent": 96,
@@ -40,6 +42,8 @@ _WIDTHS = {
 }
 """The columns in order, with their widths in pixels."""
 
+_SCORES = ("valid_accuracy", "test_accuracy", "early_valid_accuracy")  # as in `all_score_texts`
+_INTERNAL = ["valid_decimals", "test_decimals", "doubted", "finalist_at_chance"]
 _HEADINGS = {"meter": "Energy is", "kinds": "Kinds of layer"}
 _THEME = {
     "backgroundColor": "var(--surface)",
@@ -58,7 +62,7 @@ _THEME = {
 def chosen_candidates(view: View) -> pd.DataFrame:
     """The rows of the table, with all that is known of them."""
     rows = stacked(each.candidates for each in view.selections)
-    first = ["experiment", "run", "id", "status", "on_front", "finalist"]
+    first = ["experiment", "run", "id", "status", "on_front", "finalist", "metric", *_INTERNAL]
     others = [
         name
         for name, known in rows.count().items()
@@ -66,6 +70,24 @@ def chosen_candidates(view: View) -> pd.DataFrame:
     ]
     lists = {name: rows[name].map("; ".join) for name in ("mutations", "remarks") if name in others}
     return rows[[*first, *others]].assign(**lists)
+
+
+def csv_rows(view: View, rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` with columns that say how far their scores can be trusted."""
+    histories, added = _histories(view), []
+    for title, number, at in zip(rows["experiment"], rows["run"], rows["id"], strict=True):
+        run = histories[title, number].run
+        facts = run.reliability(run.candidates[at])
+        for split in ("valid", "test"):
+            ends = facts.pop(f"{split}_interval") or (None, None)
+            facts[f"{split}_low"], facts[f"{split}_high"] = ends
+        added.append(facts | {"metric": run.estimator.metric})
+    columns = pd.DataFrame(added, index=rows.index)
+    return rows.drop(columns=[*_INTERNAL, *columns], errors="ignore").join(columns)
+
+
+def _histories(view: View) -> dict[tuple[str, int], History]:
+    return {(each.title, run.number): run for each in view.selections for run in each.runs}
 
 
 def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
@@ -78,11 +100,15 @@ def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
 def table_tab(view: View) -> list[Component]:
     rows = chosen_candidates(view)
     status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
+    status = status.mask(rows["finalist_at_chance"], "at chance")
     fields = [field for field in _WIDTHS if field in rows]
     shown = rows[fields].assign(status=status).astype(object)
+    records, histories = shown.where(shown.notna(), None).to_dict("records"), _histories(view)
+    for row in records:  # A score's cell holds its number, to sort and filter by, and shows this.
+        row["texts"] = histories[row["experiment"], row["run"]].all_score_texts[row["id"]]
     grid = AgGrid(
         id="candidates",
-        rowData=shown.where(shown.notna(), None).to_dict("records"),
+        rowData=records,
         columnDefs=[_column(view, field, rows) for field in fields],
         defaultColDef={"filter": True, "wrapHeaderText": True, "autoHeaderHeight": True},
         getRowId="params.data.experiment + ':' + params.data.run + ':' + params.data.id",
@@ -92,7 +118,7 @@ def table_tab(view: View) -> list[Component]:
             "animateRows": False,
             "enableCellTextSelection": True,
         },
-        style={"height": "max(360px, 100vh - 150px)"},
+        style={"height": "max(360px, 100vh - 170px)"},
     )
     query = {key: value for key, value in view.query.items() if key not in ("filter", "sort")}
     link = f"candidates.csv?{urlencode(query)}"
@@ -100,7 +126,8 @@ def table_tab(view: View) -> list[Component]:
         html.Small(f"{len(rows):,} candidates, each at its latest stage. Click one to open it."),
         html.A("Download CSV", href=link, id="csv", className="download"),
     ]
-    return [html.Div(toolbar, className="toolbar apart"), grid]
+    legend = html.Small(legends([*histories.values()]))
+    return [html.Div(toolbar, className="toolbar apart"), grid, legend]
 
 
 def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
@@ -120,8 +147,9 @@ def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
 
 
 def _numeric(metric: Metric, rows: pd.DataFrame) -> dict[str, Any]:
-    pattern = ".2%" if metric.unit == "%" else metric.pattern
-    text = f"d3.format('{pattern}')(params.value) + '{metric.suffix}'"
+    text = f"d3.format('{metric.pattern}')(params.value) + '{metric.suffix}'"
+    if metric.is_score:
+        text = f"params.data.texts[{_SCORES.index(metric.key)}]"
     return {
         "headerName": metric.label(rows),
         "cellDataType": "number",

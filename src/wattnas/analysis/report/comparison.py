@@ -61,13 +61,22 @@ def _compared(
         if groups := dict(_groups(own, metric, samples)):
             yield {
                 "metric": metric.key,
+                "name": metric.within(own).name,
                 "label": metric.label(own),
                 "basis": basis,
                 "samples": samples,
                 "sampled": sampled,
                 "values": {name: sample.tolist() for name, sample in groups.items()},
+                "doubted": _doubted(own, metric, samples),
                 **compare(groups, baseline),
             }
+
+
+def _doubted(rows: pd.DataFrame, metric: Metric, samples: Samples) -> list[str]:
+    """The groups whose values rest on a score that may be too high."""
+    if not (metric.is_score or metric is HYPERVOLUME):
+        return []
+    return [name for name, _ in _groups(rows[rows["doubted"]], metric, samples)]
 
 
 def _groups(rows: pd.DataFrame, metric: Metric, samples: Samples) -> Iterator[tuple[str, Sample]]:

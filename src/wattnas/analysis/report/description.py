@@ -54,7 +54,7 @@ def _correlations(selection: Selection) -> Iterator[Result]:
             )
             yield {
                 "of": cause.key,
-                "of_label": cause.name,
+                "of_label": cause.label(rows),
                 **_named(effect, rows, basis),
                 **along,
                 "within_runs": {key: float(within.agg(key)) for key in ("median", "min", "max")},
@@ -76,4 +76,5 @@ def _mean(rows: pd.DataFrame, metric: Metric) -> "pd.Series[float]":
 
 
 def _named(metric: Metric, rows: pd.DataFrame, basis: str) -> Result:
-    return {"metric": metric.key, "label": metric.label(rows), "basis": basis}
+    name, label = metric.within(rows).name, metric.label(rows)
+    return {"metric": metric.key, "name": name, "label": label, "basis": basis}

@@ -13,6 +13,7 @@ from wattnas.analysis.front_figure import front_charts
 from wattnas.analysis.metrics import Metric
 from wattnas.analysis.report.description import CAUSES, EFFECTS, curves
 from wattnas.analysis.statistics import Result, normal_quantiles
+from wattnas.runs.remarks import DOUBT_MARK
 
 _BOTH_PARTS = [[each, each.of("early")] for each in (m.ACCURACY, *EFFECTS)]
 _MOST_QUANTILES = 300
@@ -50,7 +51,7 @@ def sample_chart(comparison: Result, metric: Metric) -> Chart:
     data = [
         {
             "type": "box",
-            "name": chart.plain(name),
+            "name": chart.plain(name) + f" {DOUBT_MARK}" * (name in comparison["doubted"]),
             "x": values,
             "orientation": "h",
             "boxpoints": "all" if len(values) <= 50 else "outliers",
@@ -91,14 +92,15 @@ def _quantile_charts(selection: Selection) -> Iterator[Chart]:
             "height": 240,
             "margin": {"l": 56, "r": 8, "t": 8, "b": 40},
             "xaxis": chart.axis("Normal quantile"),
-            "yaxis": _value_axis(metric, metric.label(rows)),
+            "yaxis": _value_axis(metric.within(rows).averaged(), metric.label(rows)),
             "showlegend": False,
         }
         yield Chart(f"Q-Q: {metric.label(rows)}", f"Readings: {basis}." * bool(basis), data, layout)
 
 
 def _value_axis(metric: Metric, label: str) -> Spec:
-    return chart.axis(label, tickformat=metric.pattern, ticksuffix=metric.suffix)
+    digits = {"hoverformat": f".{metric.decimals}%"} if metric.is_score else {}
+    return chart.axis(label, tickformat=metric.pattern, ticksuffix=metric.suffix, **digits)
 
 
 def _with_thresholds(figure: Chart, experiment: Experiment) -> Chart:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from wattnas.analysis.experiments import Experiment, Selection, common_axis, messages
+from wattnas.analysis.experiments import Experiment, Selection, common_axis, front_remarks, messages
 from wattnas.analysis.outcomes import BRAIN, beside_a_brain, picks, spending
 from wattnas.analysis.report.comparison import Samples, comparisons
 from wattnas.analysis.report.description import describe
@@ -22,6 +22,7 @@ def findings(experiments: Sequence[Experiment], baseline: str, samples: Samples)
         "baseline": baseline,
         "samples": samples,
         "messages": messages(experiments),
+        "remarks": front_remarks([run for each in experiments for run in each.runs]),
         "comparisons": comparisons(experiments, baseline, samples),
         "experiments": {
             each.title: _within(each, rivals.iloc[:0] if each.title == baseline else rivals)
