@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 from contextlib import suppress
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,56 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
     assert list(frame.columns) == ["architecture", "score"]
     assert list(frame["architecture"]) == ["a|b input:0,1", "c : 0>1"]
     np.testing.assert_array_equal(frame["score"], [0.5, np.nan])
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+def test_accents_survive_each_encoding_that_excel_writes(read, encoding, rows):
+    for word in ("é", "métal", "Größe", "Äpfel", "çà", "€uro", "n°1", "œuf", "l\u2019été"):
+        content = "architecture\r\n" + f"{word}\r\n" * rows
+        assert set(read(content.encode(encoding))["architecture"]) == {word}
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters='"'), max_size=20))
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "utf-8.csv"
+    path.write_bytes(f'note\n"<{text}>"'.encode())
+    assert read_table(path, text=True)["note"].item() == f"<{text}>"
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_header(path):
+    def sheet(*rows):
+        def cell(value):
+            text = f'<c t="inlineStr"><is><t>{value}</t></is></c>'
+            return text if isinstance(value, str) else f"<c><v>{value}</v></c>"
+
+        cells = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+        return f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
+
+    sheets = "".join(f'<sheet name="s{n}" r:id="r{n}"/>' for n in (1, 2))
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    links = "".join(
+        f'<Relationship Id="r{n}" Type="{kind}/worksheet" Target="worksheets/{n}.xml"/>'
+        for n in (1, 2)
+    )
+    book = f'<Relationship Id="r" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>'
+    with ZipFile(path := path.with_suffix(".xlsx"), "w") as archive:
+        archive.writestr("_rels/.rels", f"<Relationships>{book}</Relationships>")
+        archive.writestr("xl/workbook.xml", f"<workbook><sheets>{sheets}</sheets></workbook>")
+        archive.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        archive.writestr("xl/worksheets/1.xml", sheet(["Notes"]))
+        rows = ["Title"], ["Path", "Label"], ["métal, 1", 1], ["007", 0.5]
+        archive.writestr("xl/worksheets/2.xml", sheet(*rows))
+    frame = read_table(path, expect=["path"], text=True)
+    assert frame.to_dict() == {"path": {3: "métal, 1", 4: "007"}, "label": {3: "1", 4: "0.5"}}
+    with pytest.raises(tabular.NoHeaderError):
+        read_table(path, expect=["architecture"])
+
+
+def test_a_message_quotes_only_the_start_of_a_cell(read, path):
+    frame = read(f'architecture,score\na,1\nb,"{"x" * 5000}\nmore"')
+    with pytest.raises(UserError, match=r"csv:3: 'x{80}\.\.\.' is not a number"):
+        numeric_column(frame, "score", path)
 
 
 def test_a_heading_in_words_is_the_same_name(read):
@@ -119,7 +170,7 @@ def test_a_misspelt_column_gets_a_suggestion(read, path):
         ("architecture,score,Score\na,1,2\n", "2 columns are named score"),
         ("architecture,score\na,0,5\n", "table.csv:2: more cells"),
         ('architecture,score\n"a,1\nb,2\n', "table.csv:2: .* quotation marks"),
-        ("architecture\né".encode("cp1252"), "not UTF-8"),
+        (b"architecture\n\x81\xff", "not text in a known encoding"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1 and no more", "damaged"),
         pytest.param("architecture\n" + "a" * 200_000, "csv:2: .* limit of 131,072", id="long"),

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import csv
+import io
+import json
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -15,13 +19,17 @@ from wattnas.errors import UserError, suggest
 
 if TYPE_CHECKING:  # Imported late: the small install has no pandas and still writes CSV.
     import pandas as pd
+    import pyarrow as pa
 
 IN_PERCENT = re.compile("%|percent")
 """Finds the headings that give their column's unit as percent."""
 
 # A tab comes first, so that a table of one column keeps the commas in its cells.
 _SEPARATORS = "\t,;|"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEADER_WITHIN_LINES = 50
+_QUOTED_CHARACTERS = 80
 _MAX_COLUMNS = 2000
 _CELLS_AT_ONCE = 2**17  # as Python objects, which take several times the room of a column
 _GAPS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
@@ -35,26 +43,55 @@ class NoHeaderError(UserError):
 
 
 def read_table(path: Path, *, expect: Sequence[str] = (), text: bool = False) -> pd.DataFrame:
-    """Read Parquet, CSV or TSV. The index is each row's line (or Parquet row), counted from 1.
+    """Read CSV, TSV, JSON Lines, Parquet or a workbook. The index is each row's line, from 1.
 
     The header is the line that holds names from `expect`, or without those the first line that is
     not empty; see `column_name`. Columns of numbers become numeric, with NaN for gaps, unless
-    `text` is set or they look like codes. A gap in a column of text is "".
+    `text` is set or they look like codes. A gap in a column of text is "". Parquet columns of
+    bytes, such as images, are left out.
     """
-    try:
-        with path.open("rb") as stream:
-            magic = stream.read(4)
-        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise UserError(f"{path} is a workbook or an archive. Save the table as CSV UTF-8.")
-        if magic == b"PAR1" or path.suffix.lower() == ".parquet":
-            frame = _read_parquet(path, expect, text)
-        else:
-            frame = _read_csv(path, expect)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    with reading(path):
+        frame = _read_parquet(path, expect, text) if _is_parquet(path) else _read_text(path, expect)
     return frame if text else _with_numbers(frame, expect)
+
+
+def read_headings(path: Path, *, expect: Sequence[str] = ()) -> dict[str, str]:
+    """Return the heading of each column of `read_table` as it is written, by the column's name."""
+    with reading(path):
+        if _is_parquet(path):
+            import pyarrow.parquet as pq
+
+            header = _plain_columns(pq.read_schema(path))
+        else:
+            _, header = next(_text_rows(path, expect))
+    return {column_name(heading): heading.strip() for heading in header if heading.strip()}
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read the table at `path` into a message for the user."""
+    import pyarrow as pa
+
+    try:
+        yield
+    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
+        if isinstance(error, OSError) and error.errno:  # Arrow gives none for a damaged page.
+            raise UserError(f"Cannot read {path}: {os.strerror(error.errno)}.") from error
+        raise UserError(f"{path} is damaged or not Parquet. Copy or write it again.") from error
+
+
+def holds_bytes(kind: pa.DataType) -> bool:
+    """Tell whether a Parquet column of this type holds bytes, directly or in one of its fields."""
+    import pyarrow as pa
+
+    fields = (kind.field(number).type for number in range(kind.num_fields))
+    return kind in (pa.binary(), pa.large_binary()) or any(map(holds_bytes, fields))
+
+
+def excerpt(text: str) -> str:
+    """Return as much of `text` as a message may quote: the start of its first line."""
+    start = "".join(text[:_QUOTED_CHARACTERS].splitlines()[:1])
+    return start if start == text else f"{start}..."
 
 
 def column_name(heading: str) -> str:
@@ -73,15 +110,15 @@ def numeric_column(frame: pd.DataFrame, name: str, path: Path) -> pd.Series[floa
     if fits["."].all() and fits[","].all() and (commas := cells.str.contains(",")).any():
         line = cells.index[commas][0]
         raise UserError(
-            f"{path}:{line}: the comma in {cells[line]!r} (column {name}) could mark decimals or "
-            "thousands. Write numbers with a decimal point and no thousands separator."
+            f"{path}:{line}: the comma in {excerpt(cells[line])!r} (column {name}) could mark "
+            "decimals or thousands. Write numbers with a decimal point and no thousands separator."
         )
     mark = max(fits, key=lambda mark: fits[mark].sum())
     if not fits[mark].all():
         line = cells.index[~fits[mark]][0]
         raise UserError(
-            f"{path}:{line}: {cells[line]!r} is not a number like the others in column {name}. "
-            "Correct the cell or leave it empty."
+            f"{path}:{line}: {excerpt(cells[line])!r} is not a number like the others in column "
+            f"{name}. Correct the cell or leave it empty."
         )
     return _numbers(cells, mark).reindex(frame.index).astype(float)
 
@@ -115,20 +152,32 @@ def _safe_cell(cell: object) -> object:
     return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(4)
+
+
+def _is_parquet(path: Path) -> bool:
+    return _magic(path) == b"PAR1" or path.suffix.lower() == ".parquet"
+
+
+def _plain_columns(schema: pa.Schema) -> Sequence[str]:
+    plain = (field.name for field in schema if not holds_bytes(field.type))
+    return [name for name in plain if name != "__index_level_0__"]
+
+
 def _read_parquet(path: Path, expect: Sequence[str], text: bool) -> pd.DataFrame:
     import pandas as pd
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    try:
-        file = pq.ParquetFile(path)
-        stored = [name for name in file.schema_arrow.names if name != "__index_level_0__"]
+    with pq.ParquetFile(path) as file:
+        stored = _plain_columns(file.schema_arrow)
         names = _column_names(stored, str(path))
         if expect and not set(expect) & set(names):
             raise _no_header(path, expect)
-        frame: pd.DataFrame = file.read().select(stored).to_pandas(ignore_metadata=True)
-    except pa.ArrowException as error:
-        raise UserError(f"{path} is damaged or not Parquet. Copy or write it again.") from error
+        table = file.read(stored).select(stored).replace_schema_metadata()
+    # Without this option, one gap would turn the label 1 into the text 1.0.
+    frame: pd.DataFrame = table.to_pandas(integer_object_nulls=text)
     frame.columns = pd.Index(names)
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     for name in frame.columns:
@@ -138,19 +187,96 @@ def _read_parquet(path: Path, expect: Sequence[str], text: bool) -> pd.DataFrame
     return frame
 
 
-def _read_csv(path: Path, expect: Sequence[str]) -> pd.DataFrame:
+def _read_text(path: Path, expect: Sequence[str]) -> pd.DataFrame:
     import pandas as pd
 
-    with path.open(encoding="utf-8-sig", newline="") as stream:
-        top = list(islice(stream, _HEADER_WITHIN_LINES))
-        above, separator = _find_header(top, expect, path)
-        rows = _numbered_rows(chain(top[above:], stream), above, separator, path)
-        line, header = next(rows)
-        names = _column_names(header, f"{path}:{line}")
-        parts = [_text_frame({}, names)]
-        while part := dict(islice(rows, _CELLS_AT_ONCE // len(names) + 1)):
-            parts.append(_text_frame(part, names))
+    rows = _text_rows(path, expect)
+    line, header = next(rows)
+    names = _column_names(header, f"{path}:{line}")
+    parts = [_text_frame({}, names)]
+    while part := dict(islice(rows, _CELLS_AT_ONCE // len(names) + 1)):
+        parts.append(_text_frame(part, names))
     return pd.concat(parts)
+
+
+def _text_rows(path: Path, expect: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
+    """Yield the header and then each row, with their line numbers, from any form but Parquet."""
+    if _magic(path) in _WORKBOOK_MAGIC:
+        yield from _sheet_rows(path, expect)
+        return
+    with _open_text(path) as stream:
+        read = _json_rows if path.suffix.lower() == ".jsonl" else _csv_rows
+        yield from read(stream, expect, path)
+
+
+def _open_text(path: Path) -> TextIO:
+    from charset_normalizer import from_path
+
+    # The library's statistics are made for prose: they reject short tables, and take some UTF-8
+    # for cp1252. With a sample of one character, it returns the first encoding that fits all bytes.
+    match = from_path(
+        path, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS
+    ).best()
+    if match is None:
+        raise UserError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
+    return path.open(encoding=match.encoding.replace("utf_8", "utf_8_sig"), newline="")
+
+
+def _csv_rows(
+    stream: TextIO, expect: Sequence[str], path: Path
+) -> Iterator[tuple[int, Sequence[str]]]:
+    top = list(islice(stream, _HEADER_WITHIN_LINES))
+    above, separator = _find_header(top, expect, path)
+    return _numbered_rows(chain(top[above:], stream), above, separator, path)
+
+
+def _sheet_rows(path: Path, expect: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
+    """Read the first visible sheet that has the header, by the rules for CSV."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
+            for sheet in workbook.sheets_metadata:
+                cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                rows = cells.to_python(skip_empty_area=False)
+                if sheet.visible == SheetVisibleEnum.Visible and rows:
+                    text = io.StringIO(newline="")
+                    csv.writer(text, delimiter="\t").writerows(map(_as_text, row) for row in rows)
+                    text.seek(0)
+                    with suppress(NoHeaderError):
+                        return _csv_rows(text, expect, path)
+    except CalamineError as error:
+        raise UserError(
+            f"{path} is damaged, encrypted or not a workbook. Save the table again, or as CSV."
+        ) from error
+    raise _no_header(path, expect) if expect else UserError(f"{path} is empty.")
+
+
+def _json_rows(
+    stream: TextIO, expect: Sequence[str], path: Path
+) -> Iterator[tuple[int, Sequence[str]]]:
+    records = {}
+    for line, text in enumerate(stream, 1):
+        if text.strip():
+            with suppress(ValueError, RecursionError):
+                records[line] = json.loads(text)
+            if not isinstance(records.get(line), dict):
+                raise UserError(f"{path}:{line}: this line is not a JSON object. Correct it.")
+    header = list(dict.fromkeys(chain.from_iterable(records.values())))
+    if not header:
+        raise UserError(f"{path} is empty.")
+    if expect and not set(expect) & set(map(column_name, header)):
+        raise _no_header(path, expect)
+    yield 1, header
+    for line, record in records.items():
+        yield line, [_as_text(record.get(key)) for key in header]
+
+
+def _as_text(cell: object) -> str:
+    """Write a cell on one line. A workbook stores every number as a float, the label 1 too."""
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return "" if cell is None else " ".join(str(cell).splitlines())
 
 
 def _numbered_rows(
@@ -180,7 +306,7 @@ def _numbered_rows(
         raise UserError(f"{path}:{line}: {problem}. Check its quotation marks.") from error
 
 
-def _text_frame(rows: dict[int, tuple[str, ...]], names: Sequence[str]) -> pd.DataFrame:
+def _text_frame(rows: dict[int, Sequence[str]], names: Sequence[str]) -> pd.DataFrame:
     import pandas as pd
 
     index, columns = pd.Index(list(rows), dtype=int), {}
@@ -228,7 +354,9 @@ def _column_names(header: Iterable[str], place: str) -> list[str]:
         )
     for name, count in Counter(names).items():
         if name and count > 1:
-            raise UserError(f"{place}: {count} columns are named {name}. Rename or remove one.")
+            raise UserError(
+                f"{place}: {count} columns are named {excerpt(name)}. Rename or remove one."
+            )
     return names
 
 
