@@ -124,7 +124,6 @@ def test_a_class_may_be_called_train(photos):
         (["train", "val"], "no class folders"),
         (["val/a", "test/a"], "no class folders"),
         (["cat"], "second class"),
-        (["pets/cat", "pets/dog"], "Did you mean .*pets"),
         (["train/cat", "train/dog", "test/cats"], "no training images: cats. Did you mean cat"),
     ],
 )

@@ -1,5 +1,6 @@
 """How large an input may be. docs/data.md lists these. This module needs only the small install."""
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +9,10 @@ from wattnas.errors import UserError
 MAX_SIZE = 1024
 """The longest side of the working size, in pixels."""
 MAX_CLASSES = 10_000
+MAX_UNPACKED_FILES = 1_000_000
+MAX_EXPANSION = 100
+"""How many times its own size an archive may unpack to, beyond `ALWAYS_UNPACKED_BYTES`."""
+ALWAYS_UNPACKED_BYTES = 10**9
 
 CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
@@ -37,4 +42,24 @@ def check_classes(count: int) -> None:
         raise UserError(
             f"There are {count:,} different labels; the limit is {MAX_CLASSES:,} classes. "
             "Check that the labels are classes, and not ids or measurements."
+        )
+
+
+def max_unpacked_bytes(packed_bytes: int, folder: Path) -> int:
+    """Return how much a file of `packed_bytes` may write when it is unpacked into `folder`."""
+    plausible_bytes = max(MAX_EXPANSION * packed_bytes, ALWAYS_UNPACKED_BYTES)
+    return min(plausible_bytes, shutil.disk_usage(folder).free // 2)
+
+
+def check_unpacked(source: Path, count: int, unpacked_bytes: int, limit_bytes: int) -> None:
+    """Refuse to go on unpacking `source` past the limit on files, or past `limit_bytes`."""
+    if count > MAX_UNPACKED_FILES:
+        raise UserError(
+            f"{source} holds more than the limit of {MAX_UNPACKED_FILES:,} files. "
+            "Unpack it yourself and give the folder."
+        )
+    if unpacked_bytes > limit_bytes:
+        raise UserError(
+            f"{source} unpacks to more than its limit of {limit_bytes / 1e9:,.1f} GB. Set "
+            "WATTNAS_CACHE to a disk with more room, or unpack it yourself and give the folder."
         )

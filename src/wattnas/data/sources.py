@@ -4,15 +4,20 @@ import os
 from pathlib import Path
 from typing import Any
 
+from wattnas.data.archives import is_archive, unpack_archive
 from wattnas.data.array_files import find_idx_files, read_idx_files, read_npz
 from wattnas.data.arrays import read_arrays, read_dataset
 from wattnas.data.collection import Collection, Size
-from wattnas.data.folders import read_class_folders
+from wattnas.data.files import read_files
+from wattnas.data.folders import list_class_folders
 from wattnas.data.label_table import read_label_table
+from wattnas.data.layout import LayoutError
 from wattnas.data.named import BUILT_IN, NAMES, read_named
+from wattnas.data.table_folders import TABLE_SUFFIXES, read_table_folder, unused_table_notes
+from wattnas.data.unpacked import with_known_names
 from wattnas.errors import UserError, suggest
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+__all__ = ["TABLE_SUFFIXES", "read_label_table", "read_source"]
 
 
 def read_source(source: Any, size: Size | None) -> Collection:
@@ -30,8 +35,7 @@ def read_source(source: Any, size: Size | None) -> Collection:
 
 def _read_path(path: Path, size: Size | None) -> Collection:
     if path.is_dir():
-        idx_files = find_idx_files(path)
-        return read_idx_files(idx_files, size) if idx_files else read_class_folders(path, size)
+        return _read_folder(path, size)
     if not path.exists():
         raise UserError(
             f"{path} is not a file, a folder or a named set. {suggest(str(path), BUILT_IN)}"
@@ -40,7 +44,22 @@ def _read_path(path: Path, size: Size | None) -> Collection:
         return read_npz(path, size)
     if path.suffix.lower() in TABLE_SUFFIXES:
         return read_label_table(path, size)
+    if is_archive(path):
+        folder = unpack_archive(path)
+        return with_known_names(lambda: _read_folder(folder, size), {str(folder): str(path)})
     raise UserError(
-        f"{path} is not a data set. Give a folder (unpack an archive first), "
-        "a CSV of paths and labels, or an .npz file."
+        f"{path} is not a data set. Give a folder, a zip or tar archive, "
+        "a table of paths and labels, or an .npz file."
     )
+
+
+def _read_folder(root: Path, size: Size | None) -> Collection:
+    if idx_files := find_idx_files(root):
+        return read_idx_files(idx_files, size)
+    try:
+        files, notes = list_class_folders(root)
+    except LayoutError:
+        if collection := read_table_folder(root, size):
+            return collection
+        raise
+    return read_files(files, root, size, [*notes, *unused_table_notes(root)])
