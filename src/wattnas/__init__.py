@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wattnas.api.results import open as open
     from wattnas.api.scoring import score as score
     from wattnas.api.searching import experiment as experiment
+    from wattnas.api.searching import load_data as load_data
     from wattnas.api.searching import search as search
     from wattnas.api.searching import train as train
     from wattnas.api.tables import open_table as open_table
@@ -30,6 +31,7 @@ _HOMES = {
     "UserError": "errors",
     "experiment": "api.searching",
     "import_results": "api.importing",
+    "load_data": "api.searching",
     "measure": "api.measuring",
     "open": "api.results",
     "open_table": "api.tables",

@@ -1,21 +1,29 @@
 """A model in int8, examined beside the float model that it came from."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from wattnas.analysis.wording import marked, quantity
 from wattnas.data.images import ImageData, Split
-from wattnas.data.load import load_images
 from wattnas.energy.meter import Meter
 from wattnas.energy.reading import EnergyReading
-from wattnas.engine.settings import Settings
+from wattnas.engine.opening import OtherDataError
+from wattnas.engine.run_data import reload
+from wattnas.engine.settings import settings_of
 from wattnas.errors import UserError
 from wattnas.inference.model import OnnxModel
+from wattnas.inference.part import PartName
+from wattnas.runs.choosing import first_assured, valid_accuracy
 from wattnas.runs.records import Limits
 from wattnas.runs.run import Run
 from wattnas.training import metrics
 from wattnas.training.quantise import quantise
+
+if TYPE_CHECKING:
+    from wattnas.api.results import Pick
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +52,7 @@ class Quantisation:
     @property
     def drawbacks(self) -> list[str]:
         """A sentence for each reason to think again before using int8. Test data has no say."""
-        found = self._broken_limits()
+        found = self.broken_limits
         ratio = self.int8.energy.seconds_per_image / self.float32.energy.seconds_per_image
         if ratio > 1 - _CLEAR_CHANGE:
             verdict = "slower" if ratio > 1 + _CLEAR_CHANGE else "no faster"
@@ -56,11 +64,12 @@ class Quantisation:
         if before - after > _CLEAR_LOSS:
             found.append(
                 "int8 is clearly less accurate for this model: "
-                f"{after:.2%} on validation, where float32 has {before:.2%}."
+                f"{after:.1%} on validation, where float32 has {before:.1%}."
             )
         return found
 
-    def _broken_limits(self) -> list[str]:
+    @property
+    def broken_limits(self) -> list[str]:
         """The search held only the float model to them, and perhaps on another machine."""
         before, after = self.float32.energy, self.int8.energy
         costs = (
@@ -76,54 +85,96 @@ class Quantisation:
         ]
 
 
-def quantise_and_compare(model: bytes, run: Run, source: Any, *, tested: bool) -> Quantisation:
-    """`source` is the run's data, or None to look where it was. `tested` allows the test data."""
-    settings = Settings.model_validate(run.header.settings)
-    data = _reload(run, settings, source)
-    files = model, quantise(model, data.train.images)
-    models = [OnnxModel(file) for file in files]
-    meter = Meter("cpu", run.ledger.power or settings.power)
-    if meter.advice:
-        logger.info(meter.advice)
-    readings = meter.measure([each.workload(data.valid.images) for each in models])
+class Quantiser:
+    """Quantises one `part` of models of `run`. `source` is its data, or None for where that was."""
 
-    def accuracy(model: OnnxModel, split: Split) -> float:
-        predicted = model.probabilities(split.images).argmax(1)
-        return metrics.score(settings.metric, split.labels, predicted)
+    def __init__(self, run: Run, source: Any, part: PartName) -> None:
+        if part == "cascade":
+            raise UserError("A cascade cannot be quantised. Choose --part full or early.")
+        self.run, self.part, self._source = run, part, source
 
-    float32, int8 = (
-        Version(
-            onnx=file,
-            valid_accuracy=accuracy(each, data.valid),
-            test_accuracy=accuracy(each, data.test) if tested else None,
-            energy=reading,
+    def __call__(self, pick: "Pick") -> Quantisation:
+        """Only a finalist meets the test data."""
+        model, settings = pick.onnx(self.part), settings_of(self.run)
+        files = model, quantise(model, self._data.train.images)
+        models = [OnnxModel(file) for file in files]
+        readings = self._meter.measure([each.workload(self._data.valid.images) for each in models])
+
+        def accuracy(model: OnnxModel, split: Split) -> float:
+            predicted = model.probabilities(split.images).argmax(1)
+            return metrics.score(settings.metric, split.labels, predicted)
+
+        float32, int8 = (
+            Version(
+                onnx=file,
+                valid_accuracy=accuracy(each, self._data.valid),
+                test_accuracy=accuracy(each, self._data.test) if pick.finalist else None,
+                energy=reading,
+            )
+            for file, each, reading in zip(files, models, readings, strict=True)
         )
-        for file, each, reading in zip(files, models, readings, strict=True)
-    )
-    return Quantisation(float32, int8, run.header.limits)
+        return Quantisation(float32, int8, self.run.header.limits)
+
+    @cached_property
+    def _meter(self) -> Meter:
+        meter = Meter("cpu", self.run.ledger.power or settings_of(self.run).power)
+        if meter.advice:
+            logger.info(meter.advice)
+        return meter
+
+    @cached_property
+    def _data(self) -> ImageData:
+        """The very splits that the run had, so that no held-out image is used to calibrate."""
+        folder, place = self.run.folder, self.run.header.data.source
+        advice = "Give the run's images with --data (in Python, data=)."
+        try:
+            return reload(place if self._source is None else self._source, self.run)
+        except OtherDataError:
+            raise UserError(
+                f"These are not the images and labels that {folder} was searched on "
+                f"({place}, as it was then). {advice}"
+            ) from None
+        except UserError as error:
+            if self._source is not None:
+                raise
+            raise UserError(
+                f"int8 needs the data of {folder}, and {place} cannot be loaded. {advice}"
+            ) from error
 
 
-def _reload(run: Run, settings: Settings, source: Any) -> ImageData:
-    """The very splits that the run had, so that no held-out image is used to calibrate."""
-    facts = run.header.data
-    advice = "Give the run's images with --data (in Python, data=)."
-    try:
-        data = load_images(
-            facts.source if source is None else source,
-            size=settings.size,
-            seed=settings.splitting_seed,
-            valid_fraction=settings.valid_fraction,
-            test_fraction=settings.test_fraction,
-        )
-    except UserError as error:
-        if source is not None:
-            raise
+def first_fit(
+    chosen: "Pick", front: list["Pick"], min_accuracy: float, quantise: Quantiser
+) -> tuple["Pick", Quantisation]:
+    """The first int8 model that is within the run's limits and has `min_accuracy`.
+
+    `chosen` is tried first, then the dearer models of `front`, and then the cheaper ones.
+    """
+    run, at = quantise.run, front.index(chosen)
+    faults: list[str] = []
+
+    def acceptable() -> Iterator[tuple[tuple["Pick", Quantisation], float]]:
+        for pick in (*front[at:], *reversed(front[:at])):
+            if valid_accuracy(pick.record, quantise.part) < min_accuracy:
+                continue
+            result = quantise(pick)
+            accuracy = result.int8.valid_accuracy
+            if result.broken_limits:
+                faults.append(f"For {pick.id}, {result.broken_limits[0]}")
+            elif accuracy < min_accuracy or run.estimator.is_at_chance(accuracy):
+                faults.append(f"In int8, {pick.id} has only {accuracy:.4f} on validation.")
+            else:
+                yield (pick, result), accuracy
+
+    if not (found := first_assured(run, acceptable(), min_accuracy)):
+        wanted = f" and reaches {min_accuracy:g}" * bool(min_accuracy)
         raise UserError(
-            f"int8 needs the data of {run.folder}, and {facts.source} cannot be loaded. {advice}"
-        ) from error
-    if (data.fingerprint, data.classes) != (facts.fingerprint, facts.classes):
-        raise UserError(
-            f"These are not the images and labels that {run.folder} was searched on "
-            f"({facts.source}, as it was then). {advice}"
+            f"No int8 model of {run.folder} keeps to the run's limits{wanted}. "
+            f"{' '.join(faults[:1])}\n"
+            f"Leave out --int8, or write that file all the same with --id {chosen.id}."
         )
-    return data
+    if found[0] != chosen:
+        reason = (
+            faults[0] if faults else f"In int8, {chosen.id} is not assured of {min_accuracy:g}."
+        )
+        logger.warning(f"{reason} This is {found[0].id} instead.")
+    return found

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -12,7 +12,9 @@ from wattnas.errors import UserError, suggest
 from wattnas.inference.part import PartName
 from wattnas.runs import folder as files
 from wattnas.runs import run as runs
+from wattnas.runs.choosing import first_assured, valid_accuracy
 from wattnas.runs.records import Candidate
+from wattnas.runs.remarks import why_at_chance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,10 +30,14 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class Pick:
-    """One candidate. Its attributes are the keys of `wattnas show --json`, such as `macs`."""
+    """One candidate. Its attributes are the keys of `wattnas show --json`, such as `macs`.
+
+    `min_accuracy` is what it was chosen for: 0 by `best`, and None if it was named by its id.
+    """
 
     record: Candidate
     source: runs.Run
+    min_accuracy: float | None = field(default=None, compare=False)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in (details := self.source.details(self.record)):
@@ -56,12 +62,18 @@ class Pick:
         """Write an ONNX file from uint8 images [N, H, W, C] to probabilities [N, classes].
 
         A partitioned network has an `early` and a `cascade` `part` besides the full one.
-        With `int8` it is the model of `quantised`, whose figures and drawbacks are logged.
+        With `int8` it is the model of `fit_for_int8`, whose figures and drawbacks are logged.
         """
         path = onnx_path(path)
         if not int8:
-            return write_model(self.onnx(part), path)
-        result = self.quantised(data, part)
+            model = self.onnx(part)
+            if (accuracy := valid_accuracy(self.record, part)) < (self.min_accuracy or 0):
+                raise UserError(
+                    f"The {part} part of {self.id} has only {accuracy:.4f} on validation. "
+                    f"Choose it with cheapest({self.min_accuracy:g}, part={part!r})."
+                )
+            return write_model(model, path)
+        _, result = self.fit_for_int8(data, part)
         logger.info("float32: %s\nint8: %s", result.float32, result.int8)
         for drawback in result.drawbacks:
             logger.warning(drawback)
@@ -72,12 +84,24 @@ class Pick:
 
         `data` is the run's data, needed only if it has moved or was in memory.
         """
-        from wattnas.api.quantising import quantise_and_compare
+        from wattnas.api.quantising import Quantiser
 
-        if part == "cascade":
-            raise UserError("A cascade cannot be quantised. Choose --part full or early.")
-        tested = bool(self.record.final)
-        return quantise_and_compare(self.onnx(part), self.source, data, tested=tested)
+        return Quantiser(self.source, data, part)(self)
+
+    def fit_for_int8(
+        self, data: Any = None, part: PartName = "full"
+    ) -> tuple["Pick", "Quantisation"]:
+        """This model in int8, or else the next one that meets what this one was chosen for.
+
+        The int8 file must keep to the run's limits and have `min_accuracy`, or `UserError` is
+        raised. A model that was named by its id is taken as it is.
+        """
+        from wattnas.api.quantising import Quantiser, first_fit
+
+        quantise = Quantiser(self.source, data, part)
+        if self.min_accuracy is None:
+            return self, quantise(self)
+        return first_fit(self, Run(self.source).front, self.min_accuracy, quantise)
 
     def onnx(self, part: PartName = "full") -> bytes:
         """What `export` writes. For a finalist, it is the very file that was tested."""
@@ -187,9 +211,11 @@ class Run:
 
     def best(self) -> Pick:
         """The most accurate model on validation data."""
-        if not self.front:
-            raise UserError(f"{self.folder} has no model within its limits yet. Search for longer.")
-        return self.front[-1]
+        run = self.record
+        if not run.front:
+            unfinished = f"{self.folder} has no model within its limits yet. Search for longer."
+            raise UserError((run.finished and why_at_chance(run, run.finalists)) or unfinished)
+        return Pick(run.front[-1], run, min_accuracy=0.0)
 
     def fittest(self) -> Pick:
         """The candidate with the highest fitness, where the strategy goes by one."""
@@ -197,18 +223,25 @@ class Run:
             raise UserError(f"{self.folder} has no fitness on record. Use best() or cheapest().")
         return Pick(candidate, self.record)
 
-    def cheapest(self, min_accuracy: float = 0.0) -> Pick:
-        """The cheapest model whose validation accuracy is at least the fraction `min_accuracy`."""
+    def cheapest(self, min_accuracy: float = 0.0, part: PartName = "full") -> Pick:
+        """The cheapest model whose `part` is assured of the fraction `min_accuracy` on new images.
+
+        If none is, but one has that much on validation, it is the most accurate, with a warning.
+        """
         if not 0 <= min_accuracy <= 1:
             raise UserError(f"An accuracy of {min_accuracy:g} is no fraction. Write 91% as 0.91.")
-        best = self.best()
-        for pick in self.front:
-            if pick.valid_accuracy >= min_accuracy:
-                return pick
-        raise UserError(
-            f"No model of {self.folder} reaches {min_accuracy:g}: the best has "
-            f"{best.valid_accuracy:.4f} on validation. Ask for less, or raise the budget."
-        )
+        self.best()  # which refuses an empty front
+        run = self.record
+        scored = [(each, valid_accuracy(each, part)) for each in run.front]
+        if not (chosen := first_assured(run, scored, min_accuracy)):
+            best = max(accuracy for _, accuracy in scored)
+            raise UserError(
+                f"No model of {self.folder} reaches {min_accuracy:g}: the best has "
+                f"{best:.4f} on validation. Ask for less, or raise the budget."
+            )
+        if min_accuracy and (doubt := run.doubt(chosen)):
+            logger.warning(f"Candidate {chosen.id} may fall short of {min_accuracy:g}. {doubt}")
+        return Pick(chosen, run, min_accuracy)
 
     def frame(self) -> "pd.DataFrame":
         """One row for each candidate."""

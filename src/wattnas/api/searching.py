@@ -1,4 +1,4 @@
-"""Starting work: a search, an experiment of several, or the training of one network."""
+"""Starting work: a look at the data, a search, an experiment, or the training of one network."""
 
 import os
 import time
@@ -10,9 +10,12 @@ from wattnas.api import results
 from wattnas.api.plugins import load_plugins
 from wattnas.api.results import Pick, Run
 from wattnas.api.tables import as_table
+from wattnas.data.images import ImageData
+from wattnas.data.named import fetch_named
 from wattnas.engine.clock import Progress
 from wattnas.engine.settings import FREE_ON_RESUME, Settings, read_config
 from wattnas.errors import UserError
+from wattnas.importers import nasbench
 from wattnas.runs.folder import is_run, read_run
 from wattnas.spaces.table import Table
 
@@ -44,6 +47,7 @@ def search(
     if out is None and chosen.save_path:
         out = chosen.save_path / "run_0"
     folder = _run_folder(data, out)
+    started += _download(data)
     if table := as_table(data):
         from wattnas.engine.tables import search_table
 
@@ -115,8 +119,29 @@ def train(
 
     from wattnas.engine.images import train_network
 
+    started += _download(data)
     number = train_network(data, folder, chosen, architecture, started, on_progress)
     return results.open(folder)[number]
+
+
+def load_data(data: Any, *, config: Location | None = None, **settings: Any) -> ImageData:
+    """The images as a new search with these settings would read and split them.
+
+    The result's `report(files=True)` and `summary()` are what `wattnas data` prints.
+    """
+    from wattnas.engine.run_data import load_for_settings
+
+    return load_for_settings(data, _settings(config, settings))
+
+
+def _download(data: Any) -> float:
+    """Fetch `data` if it is a name, and return the seconds that took, which no budget pays for."""
+    started = time.monotonic()
+    if isinstance(data, str):
+        fetch_named(data)
+        if data == nasbench.NAME and not Path(data).exists():
+            nasbench.fetch_nasbench101()
+    return time.monotonic() - started
 
 
 def _run_folder(data: Any, out: Location | None) -> Path:

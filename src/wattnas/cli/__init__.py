@@ -9,6 +9,7 @@ import typer
 
 from wattnas.api.plugins import blaming_plugins
 from wattnas.cli import predictor
+from wattnas.cli.data import data
 from wattnas.cli.doctor import doctor
 from wattnas.cli.importing import import_
 from wattnas.cli.predict import predict
@@ -28,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (search, train, show, view, report, export, predict, measure, score, doctor):
+for command in (data, search, train, show, view, report, export, predict, measure, score, doctor):
     app.command()(command)
 app.add_typer(predictor.app, name="predictor")
 app.command("import")(import_)

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
-from wattnas.analysis.wording import counted, duration, energy, percent, quantity
+from wattnas.analysis.wording import counted, duration, energy, quantity
 from wattnas.energy.reading import ESTIMATE, EnergyReading
 
 if TYPE_CHECKING:
@@ -32,17 +32,39 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
-def candidates_table(candidates: Iterable["Candidate"]) -> str:
-    """A line for each, and under it one for each of its other parts."""
+def short_score(run: "Run", candidate: "Candidate") -> str:
+    """The validation score without its interval."""
+    from wattnas.runs.remarks import DOUBT_MARK
 
-    def lines(row: dict[str, Any]) -> Iterator[list[object]]:
+    score = run.estimator.valid(candidate.summary()["valid_accuracy"])
+    return score.percent + DOUBT_MARK * bool(run.doubt(candidate))
+
+
+def explained_table(run: "Run", candidates: list["Candidate"], *, with_chance: bool = True) -> str:
+    """The table, what its scores are, and what to know before trusting them.
+
+    A command that has trained has already been told by a warning if all are at chance.
+    """
+    from wattnas.runs.remarks import legend, remarks, why_at_chance
+
+    told = None if with_chance else why_at_chance(run, candidates)
+    notes = [each for each in remarks(run, candidates) if each != told]
+    return "\n".join([candidates_table(run, candidates), "", legend(run), *notes])
+
+
+def candidates_table(run: "Run", candidates: Iterable["Candidate"]) -> str:
+    """A line for each, and under it one for each of its other parts."""
+    from wattnas.runs.remarks import texts_of
+
+    def lines(candidate: "Candidate") -> Iterator[list[object]]:
+        row = candidate.summary()
         for name, prefix in ((row["id"], ""), (" early", "early_"), (" cascade", "cascade_")):
             if f"{prefix}valid_accuracy" in row:
                 joules = row.get(f"{prefix}joules_per_image")
+                valid, test = (row.get(f"{prefix}{split}_accuracy") for split in ("valid", "test"))
                 yield [
                     name,
-                    percent(row[f"{prefix}valid_accuracy"]),
-                    percent(row.get(f"{prefix}test_accuracy")),
+                    *texts_of(run, candidate, valid, test),
                     energy(joules, row["energy_source"]),
                     quantity(row.get(f"{prefix}seconds_per_image"), "s"),
                     quantity(row[f"{prefix}macs"]),
@@ -50,10 +72,10 @@ def candidates_table(candidates: Iterable["Candidate"]) -> str:
                 ]
 
     header = ["id", "validation", "test", "energy/image", "time/image", "MACs", "parameters"]
-    return table(header, (line for each in candidates for line in lines(each.summary())))
+    return table(header, (line for each in candidates for line in lines(each)))
 
 
-def describe(run: "Run") -> str:
+def describe(run: "Run", *, with_chance: bool = True) -> str:
     """The front, with what the run tried and spent."""
     failed = sum(bool(candidate.failure) for candidate in run.candidates)
     spent = run.spent
@@ -63,10 +85,15 @@ def describe(run: "Run") -> str:
         + f" in {duration(spent.seconds)}"
         + (f", for {energy(spent.joules, spent.source)}." if spent.joules else ".")
     ]
+    if skipped := run.header.data.skipped_files:
+        lines.append(f"{counted(skipped, 'file')} could not be read; `wattnas data` names them.")
+    if run.finished and run.finalists and not run.front:
+        shown = explained_table(run, run.finalists, with_chance=with_chance)
+        return "\n".join([*lines, "The front is empty. The finalists:", "", shown])
     if not run.front:
         return "\n".join([*lines, "No model is within the limits yet."])
     state = "Front" if run.finished else "Provisional front (the run is unfinished)"
-    lines += [f"{state}, cheapest first:", "", candidates_table(run.front), ""]
+    lines += [f"{state}, cheapest first:", "", explained_table(run, run.front)]
     if fittest := run.fittest:
         row = fittest.summary()
         lines.append(
@@ -74,7 +101,7 @@ def describe(run: "Run") -> str:
             f"with {row['fitness']:.4f}."
         )
         if fittest not in run.front:
-            lines += ["", candidates_table([fittest]), ""]
+            lines += ["", candidates_table(run, [fittest]), ""]
     best = run.front[-1]
     if isinstance(reading := best.latest_energy, EnergyReading):
         lines.append(conditions(reading))
@@ -95,7 +122,10 @@ def describe(run: "Run") -> str:
     if best.final and best.final.confusion:
         recalls = sorted(best.final.recalls().items(), key=lambda entry: entry[1])
         names = run.header.data.classes
-        shown = ", ".join(f"{names[at]} {share:.1%}" for at, share in recalls[:_CLASSES_SHOWN])
+        shown = ", ".join(
+            f"{names[at]} {share:.{run.estimator.decimals}%}"
+            for at, share in recalls[:_CLASSES_SHOWN]
+        )
         more = ", ..." * (len(recalls) > _CLASSES_SHOWN)
         lines.append(f"Test recall of {best.id}, lowest first: {shown}{more}")
     return "\n".join(lines)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from rich.live import Live
 from rich.text import Text
 
-from wattnas.analysis.wording import counted, duration, percent
-from wattnas.cli.display import candidates_table
+from wattnas.analysis.wording import counted, duration
+from wattnas.cli.display import candidates_table, short_score
 
 if TYPE_CHECKING:
     from wattnas.engine.clock import Progress
@@ -50,7 +50,7 @@ def progress_shown() -> Iterator[Callable[["Progress"], None]]:
     with Live(auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty()) as live:
 
         def draw(progress: "Progress") -> None:
-            front = candidates_table(progress.run.front) if progress.run.front else ""
+            front = candidates_table(run, run.front) if (run := progress.run).front else ""
             live.update(Text.assemble("\n", (_status(progress), "bold"), "\n", front), refresh=True)
 
         yield draw
@@ -65,8 +65,11 @@ class _Lines:
         moment = run.folder, progress.phase, run.spent.seconds // _SECONDS_BETWEEN_LINES
         if moment != self._last:
             self._last = moment
-            accuracies = (percent(each.summary()["valid_accuracy"]) for each in run.front)
-            print(f"{_status(progress)}; front: {' '.join(accuracies) or 'none yet'}", flush=True)
+            accuracies = (short_score(run, each) for each in run.front)
+            front = (
+                f"{run.estimator.metric_name} of the front: {' '.join(accuracies) or 'none yet'}"
+            )
+            print(f"{_status(progress)}; {front}", flush=True)
 
 
 def _status(progress: "Progress") -> str:

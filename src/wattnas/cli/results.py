@@ -34,7 +34,7 @@ def export(
         int | None, typer.Option("--id", help="This candidate, by its id in `wattnas show`.")
     ] = None,
     min_accuracy: Annotated[
-        float | None, typer.Option(help="The cheapest with this validation accuracy, as in 0.91.")
+        float | None, typer.Option(help="The cheapest that is assured of this, as in 0.91.")
     ] = None,
     part: Annotated[
         PartName, typer.Option(help="Which part, after a search with --set partition=true.")
@@ -64,33 +64,40 @@ def export(
     if number is not None:
         pick = opened[number]
     else:
-        pick = opened.best() if min_accuracy is None else opened.cheapest(min_accuracy)
+        pick = opened.best() if min_accuracy is None else opened.cheapest(min_accuracy, part)
     if int8:
-        result = pick.quantised(data, part)
+        pick, result = pick.fit_for_int8(data, part)
         write_model(result.int8.onnx, file)
-        typer.echo(_side_by_side(pick.id, result))
+        typer.echo(_side_by_side(pick, result))
     else:
         pick.export(file, part=part)
-        typer.echo(display.candidates_table([pick.record]))
+        typer.echo(display.explained_table(pick.source, [pick.record]))
     if not pick.finalist:
         typer.echo("This is no finalist: it has had only a short training, and no test.")
     typer.echo(f"\nWrote {file}. Next: wattnas predict {shlex.quote(str(file))} IMAGE")
 
 
-def _side_by_side(number: int, result: "Quantisation") -> str:
-    header = [f"id {number}", "validation", "test", "energy/image", "time/image", "file"]
+def _side_by_side(pick: "wattnas.Pick", result: "Quantisation") -> str:
+    from wattnas.runs.remarks import legend, remarks, texts_of
+
+    run = pick.source
+    header = [f"id {pick.id}", "validation", "test", "energy/image", "time/image", "file"]
     lines = [
         [
             name,
-            percent(version.valid_accuracy),
-            percent(version.test_accuracy),
+            *texts_of(run, pick.record, version.valid_accuracy, version.test_accuracy),
             energy(version.energy.joules_per_image, version.energy.source),
             quantity(version.energy.seconds_per_image, "s"),
             quantity(len(version.onnx), "B"),
         ]
         for name, version in (("float32", result.float32), ("int8", result.int8))
     ]
-    notes = [display.conditions(result.int8.energy), *result.drawbacks]
+    notes = [
+        legend(run),
+        *remarks(run, [pick.record]),
+        display.conditions(result.int8.energy),
+        *result.drawbacks,
+    ]
     return "\n".join([display.table(header, lines), "", *notes])
 
 

@@ -29,9 +29,9 @@ _hardware = partial(_option, panel="Hardware")
 _limit = partial(_option, panel="Limits on each model")
 _method = partial(_option, panel="How to search")
 
-_IMAGES = (
+IMAGES = (
     "digits, fashion-mnist, mnist, cifar10 or cifar100; a folder with a subfolder for each class; "
-    "a CSV of paths and labels; an .npz; a folder of IDX files"
+    "a table of paths and labels; a zip or tar archive; Parquet; an .npz; a folder of IDX files"
 )
 Budget = Annotated[
     str | None, _option("Wall-clock time, such as 90s or 2h; 10m by default.", "TIME")
@@ -63,7 +63,7 @@ Assignments = Annotated[
 
 def search(
     data: Annotated[
-        str | None, typer.Argument(metavar="DATA", help=f"{_IMAGES}; or a table of architectures.")
+        str | None, typer.Argument(metavar="DATA", help=f"{IMAGES}; or a table of architectures.")
     ] = None,
     dataset: Annotated[
         str | None, _option("DATA, as Fast-DENSER takes it.", "NAME", "--dataset", "-d")
@@ -123,7 +123,7 @@ def search(
     if (data is None) == (dataset is None):
         raise UserError("Name the data once, as in: wattnas search digits")
     data = dataset if data is None else data
-    settings = _settings(
+    settings = given_settings(
         assignments,
         budget=budget,
         evaluations=evaluations,
@@ -163,7 +163,7 @@ def search(
 
 
 def train(
-    data: Annotated[str, typer.Argument(metavar="DATA", help=f"{_IMAGES}.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help=f"{IMAGES}.")],
     out: Annotated[Path, _option("A new folder, or a run to add to.", "DIR")],
     architecture: Annotated[
         str | None, _option('Its layers, such as "layer:conv-block layer:fc".', "TEXT")
@@ -187,7 +187,7 @@ def train(
     network = number if architecture is None else architecture
     if network is None or None not in (architecture, number):
         raise UserError("Say what to train with either --architecture or --id.")
-    settings = _settings(
+    settings = given_settings(
         assignments,
         budget=budget,
         seed=seed,
@@ -203,11 +203,11 @@ def train(
         pick = wattnas.train(
             data, network, out=out, config=config, on_progress=on_progress, **settings
         )
-    typer.echo(f"\n{display.candidates_table([pick.record])}")
+    typer.echo(f"\n{display.explained_table(pick.source, [pick.record], with_chance=False)}")
     typer.echo(f"\nNext: wattnas export {shlex.quote(str(out))} model.onnx --id {pick.id}")
 
 
-def _settings(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
+def given_settings(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
     from wattnas.engine.settings import read_assignment
 
     given = {key: value for key, value in options.items() if value is not None}
@@ -246,7 +246,9 @@ def _stoppable() -> Iterator[Callable[["Progress"], None]]:
 
 
 def _conclude(run: "Run") -> None:
-    typer.echo(f"\n{display.describe(run)}")
+    typer.echo(f"\n{display.describe(run, with_chance=False)}")
     if run.front and run.header.data.resize:
         typer.echo(f"\nNext: wattnas export {shlex.quote(str(run.folder))} model.onnx")
-        typer.echo("That takes the most accurate; --min-accuracy A takes the cheapest that has A.")
+        typer.echo(
+            "That takes the most accurate; --min-accuracy A takes the cheapest assured of A."
+        )

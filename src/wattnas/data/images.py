@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +12,19 @@ from numpy.typing import NDArray
 from wattnas.data.cache import write_atomically
 from wattnas.data.resize import Pixels, ResizeRule
 
+if TYPE_CHECKING:
+    from wattnas.data.findings import Findings
+
 Label = str | int
 Indices = NDArray[np.int64]
 
 SPLITS = ("train", "valid", "test")
+LONG_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 _IMBALANCED_FROM = 1.5
 _LISTED = 20
+_LISTED_BY_NAME = 100
 _DESCRIPTION = "data.json"
+_DESCRIBED = ("classes", "resize", "fingerprint", "skipped", "notes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +44,8 @@ class ImageData:
 
     `fingerprint` hashes the pixels, the labels and any given splits and groups. It depends neither
     on where the files are nor on the seed and fractions with which missing splits were cut.
-    `skipped` maps each file that was left out to the reason.
+    `skipped` maps each file that was left out to the reason. `findings` has the copies and the
+    record of the splits; it is not saved.
     """
 
     train: Split
@@ -50,9 +56,10 @@ class ImageData:
     fingerprint: str
     skipped: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    findings: "Findings | None" = None
 
-    def report(self) -> str:
-        """A few lines on what was loaded and what was not, to show before training."""
+    def report(self, *, files: bool = False) -> str:
+        """A few lines on what was loaded and what was not. `files` names the copies too."""
         counts = np.bincount(self.train.labels)
         rare, common = counts.argmin(), counts.argmax()
         lines = [
@@ -70,12 +77,40 @@ class ImageData:
             absent = np.setdiff1d(np.arange(len(self.classes)), split.labels)
             if len(absent):
                 lines.append(f"No {name} images of: {abridged(self.classes[i] for i in absent)}")
-        if self.skipped:
-            lines.append(f"Skipped files ({len(self.skipped):,}):")
-            lines += [f"  {name}: {why}" for name, why in islice(self.skipped.items(), _LISTED)]
-            if len(self.skipped) > _LISTED:
-                lines.append(f"  and {len(self.skipped) - _LISTED:,} more")
-        return "\n".join([*lines, *self.notes])
+        skipped = [f"{name}: {why}" for name, why in self.skipped.items()]
+        lines += _listing("Skipped files", skipped, _LISTED_BY_NAME if files else _LISTED)
+        lines += self.notes
+        if files and self.findings:
+            found = self.findings.files()
+            conflicts = [
+                [f"{each['image']} ({each['label']})" for each in copies]
+                for copies in found["conflicting_labels"]
+            ]
+            for title, sets in (
+                ("Labelled in two ways", conflicts),
+                ("Sets of duplicates", found["duplicates"]),
+                ("Sets of near-copies", found["near_copies"]),
+            ):
+                lines += _listing(title, [abridged(each, 10) for each in sets], _LISTED_BY_NAME)
+        return "\n".join(lines)
+
+    def summary(self) -> dict[str, Any]:
+        """All that `wattnas data --json` prints."""
+        counts = {
+            name: np.bincount(getattr(self, name).labels, minlength=len(self.classes)).tolist()
+            for name in SPLITS
+        }
+        return {
+            "images": {name: sum(each) for name, each in counts.items()},
+            "classes": self.classes,
+            "images_per_class": counts,
+            "resize": json.loads(self.resize.to_json()),
+            "skipped": self.skipped,
+            **(self.findings.files() if self.findings else {}),
+            "twins_in_training": self.findings.twins_in_training if self.findings else {},
+            "notes": self.notes,
+            "fingerprint": self.fingerprint,
+        }
 
     def save(self, folder: Path) -> None:
         """Write everything that `open` needs, without disturbing those who have it open."""
@@ -83,7 +118,7 @@ class ImageData:
             for kind, array in vars(getattr(self, name)).items():
                 with write_atomically(folder / f"{name}_{kind}.npy") as stream:
                     np.save(stream, array, allow_pickle=False)
-        description = {name: value for name, value in vars(self).items() if name not in SPLITS}
+        description = {name: getattr(self, name) for name in _DESCRIBED}
         with write_atomically(folder / _DESCRIPTION) as stream:
             stream.write(json.dumps(description, default=asdict).encode())
 
@@ -108,6 +143,12 @@ class ImageData:
             skipped=description["skipped"],
             notes=tuple(description["notes"]),
         )
+
+
+def _listing(title: str, items: list[str], limit: int) -> list[str]:
+    more = [f"and {len(items) - limit:,} more, which `wattnas data --json` lists"]
+    shown = [f"  {item}" for item in items[:limit] + more * (len(items) > limit)]
+    return [f"{title} ({len(items):,}):", *shown] if items else []
 
 
 def abridged(items: Iterable[object], limit: int = 5) -> str:

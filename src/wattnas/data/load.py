@@ -1,15 +1,26 @@
 """The way in: any source of labelled images to `ImageData`."""
 
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wattnas.data.collection import Size
-from wattnas.data.images import ImageData
+from wattnas.data.classes import with_one_spelling
+from wattnas.data.collection import Collection, Size
+from wattnas.data.findings import Findings
+from wattnas.data.images import LONG_NAMES, SPLITS, ImageData, Indices, Split, abridged
+from wattnas.data.inventory import Inventory
 from wattnas.data.limits import MAX_SIZE
+from wattnas.data.resize import select_in_place
 from wattnas.data.sources import read_source
-from wattnas.data.splits import make_splits
+from wattnas.data.split_record import LEFT_OUT, SplitRecord
+from wattnas.data.splits import assign_splits
+from wattnas.data.window import window_for
 from wattnas.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 
 def load_images(
@@ -19,14 +30,16 @@ def load_images(
     seed: int = 0,
     valid_fraction: float | None = None,
     test_fraction: float | None = None,
+    earlier: SplitRecord | None = None,
 ) -> ImageData:
-    """Load a named set, a folder, a CSV, an .npz, `(images, labels)` or a torch-style Dataset.
+    """Load a named set, a folder, an archive, a table, an .npz, `(images, labels)` or a Dataset.
 
     By default images are reduced to a longer side of 64 pixels, and never enlarged.
     Splits that the source lacks are cut from its training images by `seed`, class by class.
+    An image that `earlier` knows stays in the split that it had there.
     A string that is a set's name means that set; "./mnist" or a `Path` means the folder.
     """
-    if size is not None and not all(1 <= side <= MAX_SIZE for side in np.ravel(size)):
+    if isinstance(size, int | tuple) and not all(1 <= side <= MAX_SIZE for side in np.ravel(size)):
         raise UserError(f"The image size is {size}. Choose from 1 to {MAX_SIZE} pixels.")
     fractions = {"valid": valid_fraction, "test": test_fraction}
     given = [fraction for fraction in fractions.values() if fraction is not None]
@@ -34,9 +47,76 @@ def load_images(
         raise UserError("valid_fraction and test_fraction must be above 0 and add up to under 1.")
     if seed < 0:
         raise UserError(f"The seed is {seed}. Choose 0 or more.")
+    if isinstance(source, Iterator):  # Deep images may be read twice.
+        source = list(source)
     try:
-        return make_splits(read_source(source, size), seed, fractions)
+        collection = with_one_spelling(read_source(source, size))
+        rows = Inventory.of(collection, earlier)
+        splits = assign_splits(rows, seed, fractions, earlier)
+        collection = _in_the_training_window(collection, splits, source)
+        return gathered(_noting_unused(fractions, collection), rows, splits, earlier)
     except MemoryError as error:  # within the limits, but under `ulimit -v` or the like
         raise UserError(
             "Memory ran out while the images were loaded. Use fewer images or a smaller size."
         ) from error
+
+
+def gathered(
+    collection: Collection, rows: Inventory, splits: Indices, earlier: SplitRecord | None
+) -> ImageData:
+    """Put each image of `collection` in its place of `splits`, and warn of skipped files."""
+    if skipped := collection.skipped:
+        logger.warning(
+            f"Files that cannot be read are skipped ({len(skipped):,}): {abridged(skipped, 3)}"
+        )
+    parts = {name: collection.parts[name] for name in SPLITS if name in collection.parts}
+    pieces: dict[int, list[Split]] = {index: [] for index in range(len(SPLITS))}
+    for name, part in parts.items():
+        # Each part is sorted where it lies and the splits are views of it, to save a copy.
+        own = rows.given == SPLITS.index(name)
+        order = np.argsort(splits[own], kind="stable")[: (splits[own] != LEFT_OUT).sum()]
+        images, labels = select_in_place(part.images, order), rows.labels[own][order]
+        places = np.unique(splits[own][order], return_index=True, return_counts=True)
+        for index, start, count in zip(*places, strict=True):
+            pieces[index].append(
+                Split(images[start : start + count], labels[start : start + count])
+            )
+    findings = Findings(rows, splits, [n for part in parts.values() for n in part.names], earlier)
+    train, valid, test = map(_end_to_end, pieces.values())
+    return ImageData(
+        train,
+        valid,
+        test,
+        classes=rows.classes,
+        resize=collection.rule,
+        fingerprint=rows.fingerprint,
+        skipped=collection.skipped,
+        notes=(*collection.notes, *findings.notes()),
+        findings=findings,
+    )
+
+
+def _end_to_end(pieces: list[Split]) -> Split:
+    if len(pieces) == 1:
+        return pieces[0]
+    images, labels = ([getattr(each, name) for each in pieces] for name in ("images", "labels"))
+    return Split(np.concatenate(images), np.concatenate(labels))
+
+
+def _in_the_training_window(collection: Collection, splits: Indices, source: Any) -> Collection:
+    """Read deep images again if held-out images have had a say in their window."""
+    if (ranges := collection.parts["train"].ranges) is None:
+        return collection
+    window = window_for(ranges[splits[: len(ranges)] == SPLITS.index("train")])
+    if window in (None, collection.rule.window):
+        return collection
+    return with_one_spelling(read_source(source, replace(collection.rule, window=window)))
+
+
+def _noting_unused(fractions: Mapping[str, float | None], collection: Collection) -> Collection:
+    notes = (
+        f"The {LONG_NAMES[name]} split is given, so its fraction is not used"
+        for name, fraction in fractions.items()
+        if fraction is not None and name in collection.parts
+    )
+    return replace(collection, notes=(*collection.notes, *notes))

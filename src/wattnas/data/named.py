@@ -79,10 +79,18 @@ def read_named(name: str, size: Size | None) -> Collection:
         return read_arrays({"train": (digits.images / 16, digits.target)}, size)
 
     download = DOWNLOADS[name]
-    paths = _debian_files(download) or [_fetch(name, file) for file in download.md5]
+    paths = fetch_named(name)
     if len(paths) == 1:
         return read_cifar(paths[0], size)
     return replace(read_idx_files(paths, size), class_names=download.class_names)
+
+
+def fetch_named(name: str) -> list[Path]:
+    """The files of a named set, downloaded if need be. A name that needs no files has none."""
+    name = _ALIASES.get(name, name)
+    if not (download := DOWNLOADS.get(name)):
+        return []
+    return _debian_files(download) or [_fetch(name, file) for file in download.md5]
 
 
 def named_sets_status() -> dict[str, str]:

@@ -1,154 +1,114 @@
-"""From what a source gives to three splits that share no image and no group."""
+"""Which split each image goes to, such that no image, near-copy or group is on two sides."""
 
-import hashlib
-import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wattnas.data.collection import Collection
-from wattnas.data.images import SPLITS, ImageData, Indices, Label, Split, abridged
-from wattnas.data.limits import check_classes
-from wattnas.data.resize import Pixels, select_in_place
-from wattnas.errors import UserError, suggest
+from wattnas.data.images import LONG_NAMES, SPLITS, Indices
+from wattnas.data.inventory import Inventory
+from wattnas.data.near_copies import joined
+from wattnas.data.split_record import LEFT_OUT, UNKNOWN, SplitRecord
+from wattnas.errors import UserError
 
 _SHARE = 0.1
 _TINY_SHARE, _TINY_IMAGES = 0.2, 300  # On fewer images, chance decides between close candidates.
 _MOST_IMAGES = 5000  # Every candidate is scored on all of them.
 _ENOUGH_PER_CLASS = 20
 _UNITS_AT_A_TIME = 1000
-_LONG_NAMES = {"train": "training", "valid": "validation", "test": "test"}
+_TRAIN = SPLITS.index("train")
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """Every image of a collection, its parts end to end."""
+def assign_splits(
+    rows: Inventory, seed: int, fractions: Mapping[str, float | None], earlier: SplitRecord | None
+) -> Indices:
+    """For each row, an index into `SPLITS` or `LEFT_OUT`.
 
-    split: Indices  # Into SPLITS.
-    labels: Indices  # Into the classes.
-    pictures: Indices  # Equal where the pixels are.
-    groups: Indices  # Equal within a group; an image without one is a group of its own.
-
-
-def make_splits(collection: Collection, seed: int, fractions: dict[str, float | None]) -> ImageData:
-    """Keep the given splits, and cut those of `fractions` that are missing from "train".
-
-    An image that two given splits share stays in the later of train, valid and test: a test set
-    remains whole and comparable, and nothing that scores a network has trained it.
+    An image stays in the split that it had in `earlier`, or else in the one that it was given. A
+    split of `fractions` that the source lacks is cut from the other training images.
     """
-    classes = _classes(collection)
-    rows, fingerprint = _index(collection, classes)
-    names = _class_names(collection, classes)
-    notes = [*collection.notes, *_duplicate_notes(rows)]
+    units = units_of(rows)
+    splits, settled = _without_leaks(rows), np.zeros(len(units), bool)
+    if earlier:
+        recalled = _recalled(rows, units, earlier)
+        settled = recalled != UNKNOWN
+        splits[settled] = recalled[settled]
 
-    last_split = np.zeros(len(rows.split), np.int64)
-    np.maximum.at(last_split, rows.pictures, rows.split)
-    leaked = rows.split < last_split[rows.pictures]
-    for index, count in sorted(Counter(rows.split[leaked].tolist()).items()):
-        notes.append(f"Left out of {SPLITS[index]}, as copies of held-out images: {count:,}")
+    def count(chosen: NDArray[np.bool]) -> Indices:
+        return np.bincount(rows.labels[chosen], minlength=len(rows.classes))
 
-    destination = np.where(leaked, -1, rows.split)
-    counts = np.bincount(rows.labels[destination == 0], minlength=len(classes))
-    if not counts.all():
-        raise UserError(
-            f"Every training image of {names[counts.argmin()]} is also a validation or test image. "
-            "Remove the copies from those splits."
-        )
-    units = _units(rows)
+    _check_training_images(rows, count(splits == _TRAIN))
+    divisible = count((rows.given == _TRAIN) & (splits != LEFT_OUT))
     generator = np.random.default_rng(seed)
     for name, fraction in fractions.items():
-        if name not in collection.parts:
-            pool = np.flatnonzero(destination == 0)
-            taken = _cut(rows.labels[pool], units[pool], _quotas(counts, fraction), generator)
-            destination[pool[taken]] = SPLITS.index(name)
-        elif fraction is not None:
-            notes.append(f"The {_LONG_NAMES[name]} split is given, so its fraction is not used")
-        if not (destination == SPLITS.index(name)).any():
-            raise UserError(
-                f"Too few different images for a {_LONG_NAMES[name]} split (copies, and images of "
-                "one group, count as one). Give at least three for each class."
-            )
-
-    splits = _gather(collection, rows, destination)
-    return ImageData(
-        splits["train"],
-        splits["valid"],
-        splits["test"],
-        classes=names,
-        resize=collection.rule,
-        fingerprint=fingerprint,
-        skipped=collection.skipped,
-        notes=(*notes, *_spelling_notes(names)),
-    )
+        index = SPLITS.index(name)
+        pool = np.flatnonzero((splits == _TRAIN) & ~settled)
+        if len(pool) and not (index in rows.given and index in splits):
+            state = _quotas(divisible, fraction), count(splits == index), count(splits == _TRAIN)
+            splits[pool[_cut(rows.labels[pool], units[pool], *state, generator)]] = index
+        if index not in splits:
+            raise _too_few(name, are_recalled=bool(settled.any()))
+    return splits
 
 
-def _classes(collection: Collection) -> list[Label]:
-    if "train" not in collection.parts:
-        raise UserError("There are no readable training images. Add some to the train split.")
-    known = set(collection.parts["train"].labels)
-    if len({type(label) for label in known}) > 1:
-        raise UserError("The labels mix integers and text. Use one or the other.")
-    check_classes(len(known))
-    classes = sorted(known)
-    if len(classes) < 2:
-        raise UserError(f"Every training image has the label {classes[0]}. Add a second class.")
-    for name, part in collection.parts.items():
-        if unknown := sorted(set(part.labels) - known, key=str):
-            advice = suggest(str(unknown[0]), map(str, classes))
-            raise UserError(
-                f"The {_LONG_NAMES[name]} split has classes with no training images: "
-                f"{abridged(unknown)}. {advice if advice.endswith('?') else 'Add some to train.'}"
-            )
-    return classes
-
-
-def _class_names(collection: Collection, classes: list[Label]) -> tuple[Label, ...]:
-    names = collection.class_names
-    return tuple(names[int(label)] if names else label for label in classes)
-
-
-def _index(collection: Collection, classes: list[Label]) -> tuple[_Rows, str]:
-    """Number the splits, labels, pictures and groups, and hash them all."""
-    parts = [collection.parts[name] for name in SPLITS if name in collection.parts]
-    given = [index for index, name in enumerate(SPLITS) if name in collection.parts]
-    split = np.repeat(given, [len(part.labels) for part in parts])
-    position = {label: index for index, label in enumerate(classes)}
-    labels = np.array([position[label] for part in parts for label in part.labels], np.int64)
-    digests = np.concatenate([_digests(part.images) for part in parts])
-
-    groups = np.arange(len(labels))
-    first_row: dict[str, int] = {}
-    for row, group in enumerate(collection.parts["train"].groups):
-        if group:
-            groups[row] = first_row.setdefault(group, row)
-
-    header = json.dumps([_class_names(collection, classes), collection.rule.shape])
-    fingerprint = hashlib.sha256(header.encode())
-    for array in (split, labels, digests, groups):
-        fingerprint.update(array.tobytes())
-    pictures = np.unique(digests, return_inverse=True)[1]
-    return _Rows(split, labels, pictures, groups), fingerprint.hexdigest()[:16]
-
-
-def _digests(images: Pixels) -> NDArray[np.uint64]:
-    """64 bits for each image: among a million, two collide in one data set of 37 million."""
-    digests = (int.from_bytes(hashlib.sha256(image.data).digest()[:8]) for image in images)
-    return np.fromiter(digests, np.uint64, len(images))
-
-
-def _units(rows: _Rows) -> Indices:
+def units_of(rows: Inventory) -> Indices:
     """Numbers that are equal for images joined by any chain of copies and groups."""
-    count = len(rows.groups)
-    if np.array_equal(rows.groups, np.arange(count)):
-        return rows.pictures
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    members = np.flatnonzero(rows.groups != np.arange(len(rows.groups)))
+    return joined(rows.twins, members, rows.groups[members])
 
-    links = coo_array((np.ones(count), (rows.pictures, count + rows.groups)), (2 * count,) * 2)
-    components: Indices = connected_components(links, directed=False)[1]
-    return components[rows.pictures]
+
+def _without_leaks(rows: Inventory) -> Indices:
+    """Twins that two given splits share stay only in the later of train, valid and test.
+
+    A test set remains whole and comparable, and nothing that scores a network has trained it.
+    """
+    latest = np.zeros(len(rows.given), np.int64)
+    np.maximum.at(latest, rows.twins, rows.given)
+    return np.where(rows.given < latest[rows.twins], LEFT_OUT, rows.given)
+
+
+def _recalled(rows: Inventory, units: Indices, earlier: SplitRecord) -> Indices:
+    """The split that `earlier` settles for each row, or `UNKNOWN`.
+
+    A new image follows the known images of its unit. It is left out if those are on several sides,
+    or if it would have to enter or leave a split that the user gave.
+    """
+    known = earlier.splits_by_content(rows.digests)
+    lowest, highest = np.full(len(units), LEFT_OUT), np.full(len(units), UNKNOWN)
+    for splits in (known, earlier.splits_by_look(rows.digests, rows.sketches)):
+        deciding = (splits != UNKNOWN) & (splits != LEFT_OUT) & (highest[units] == UNKNOWN)
+        np.minimum.at(lowest, units[deciding], splits[deciding])
+        np.maximum.at(highest, units[deciding], splits[deciding])
+    side = highest[units]
+    is_open = (side == rows.given) | ((rows.given == _TRAIN) & ~np.isin(side, rows.given))
+    follows = np.where(is_open & (side == lowest[units]), side, LEFT_OUT)
+    recalled = np.where((known == UNKNOWN) & (side != UNKNOWN), follows, known)
+    # Of equal files that two given splits share, only the one on the recorded side was used.
+    recorded = np.isin(rows.digests, rows.digests[rows.given == known])
+    return np.where(recorded & (rows.given != known), LEFT_OUT, recalled)
+
+
+def _check_training_images(rows: Inventory, counts: Indices) -> None:
+    if not counts.all():
+        twins = np.isin(rows.twins, rows.twins[rows.given == _TRAIN]) & (rows.given != _TRAIN)
+        raise UserError(
+            f"Every training image of {rows.classes[counts.argmin()]} is also a validation or test "
+            f"image, or a near-copy of one: {twins.sum():,} of those have a twin in training.\n"
+            "Remove the copies, or give all images without splits, which are then cut for you."
+        )
+
+
+def _too_few(name: str, *, are_recalled: bool) -> UserError:
+    if are_recalled:
+        return UserError(
+            f"No image is left for a {LONG_NAMES[name]} split: each keeps the split that it had in "
+            "the earlier run. Add new images, or restore those that were removed."
+        )
+    return UserError(
+        f"Too few different images for a {LONG_NAMES[name]} split (copies, and images of "
+        "one group, count as one). Give at least three for each class."
+    )
 
 
 def usual_held_out(images: int) -> float:
@@ -168,12 +128,20 @@ def _quotas(counts: Indices, fraction: float | None) -> Indices:
 
 
 def _cut(
-    labels: Indices, units: Indices, quotas: Indices, generator: np.random.Generator
+    labels: Indices,
+    units: Indices,
+    quotas: Indices,
+    held: Indices,
+    training: Indices,
+    generator: np.random.Generator,
 ) -> NDArray[np.bool]:
-    """Pick whole units at random to come near `quotas`, leaving some of every class behind."""
+    """Pick whole units at random to come near `quotas`, leaving some of every class behind.
+
+    For each class, the split has `held` images already, and `training` are left to train on.
+    """
     _, units, sizes = np.unique(units, return_inverse=True, return_counts=True)
     by_unit, ends = labels[np.argsort(units)], np.cumsum(sizes)
-    left, missing = np.bincount(labels).tolist(), quotas.tolist()
+    left, missing = training.tolist(), (quotas - held).tolist()
     taken = np.zeros(len(sizes), bool)
 
     def members(unit: int) -> Counter[int]:
@@ -205,36 +173,3 @@ def _cut(
         if missing[label] == quotas[label]:
             take(unit, members(unit))
     return taken[units]
-
-
-def _gather(collection: Collection, rows: _Rows, destination: Indices) -> dict[str, Split]:
-    """Sort each part's images by destination where they lie; the splits are views of them."""
-    splits = {}
-    for name, part in collection.parts.items():
-        own = rows.split == SPLITS.index(name)
-        going = destination[own]
-        order = np.argsort(going, kind="stable")[(going < 0).sum() :]
-        images, labels = select_in_place(part.images, order), rows.labels[own][order]
-        for index, start, count in zip(
-            *np.unique(going[order], return_index=True, return_counts=True), strict=True
-        ):
-            span = slice(start, start + count)
-            splits[SPLITS[index]] = Split(images[span], labels[span])
-    return splits
-
-
-def _duplicate_notes(rows: _Rows) -> list[str]:
-    different = rows.pictures.max() + 1
-    if not (copies := len(rows.pictures) - different):
-        return []
-    pairs = np.unique(np.stack([rows.pictures, rows.labels]), axis=1)
-    note = f"Duplicates: {copies:,}, never on both sides of a split"
-    if conflicts := (np.bincount(pairs[0]) > 1).sum():
-        note += f"; images with conflicting labels: {conflicts:,}"
-    return [note]
-
-
-def _spelling_notes(classes: tuple[Label, ...]) -> list[str]:
-    folded = Counter(str(label).casefold() for label in classes)
-    alike = [label for label in classes if folded[str(label).casefold()] > 1]
-    return [f"Separate classes that differ only in letter case: {abridged(alike)}"] if alike else []

@@ -1,24 +1,23 @@
 """Searching and training on labelled images, from start to finish."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from wattnas.architecture.network import Architecture
 from wattnas.data.images import ImageData
-from wattnas.data.load import load_images
-from wattnas.data.named import NAMES
 from wattnas.engine import finishing
 from wattnas.engine.clock import Clock, Progress
 from wattnas.engine.evaluator import SEED
 from wattnas.engine.exploration import Exploration
 from wattnas.engine.lab import Lab
-from wattnas.engine.opening import open_journal
+from wattnas.engine.opening import new_header, run_to_resume
 from wattnas.engine.preparation import prepare
-from wattnas.engine.seeding import Seed, read_seed, with_the_seeds_split
+from wattnas.engine.run_data import facts_of, load_for_settings, reload
+from wattnas.engine.seeding import Seed, load_with_seed, with_the_seeds_split
 from wattnas.engine.settings import DEFAULT_BUDGET, Settings, read_text
 from wattnas.engine.space import build_space, grammar_name, with_own_mutations
 from wattnas.engine.strategies.base import make_strategy
@@ -26,10 +25,10 @@ from wattnas.engine.training_evaluator import TrainingEvaluator
 from wattnas.engine.workers.hiring import hired, packed_layers
 from wattnas.engine.workers.scratch import no_room, scratch_folder
 from wattnas.errors import UserError
-from wattnas.runs.folder import has_results
+from wattnas.runs.folder import has_results, is_run
 from wattnas.runs.journal import Journal, exclusive
-from wattnas.runs.ledger import DataFacts
 from wattnas.runs.records import Candidate
+from wattnas.runs.remarks import why_at_chance
 from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, describe
 from wattnas.training.bench import Setup
@@ -68,6 +67,7 @@ def search_images(
                     count = 2 if settings.cost == "none" else settings.finalists
                     finishing.choose(lab, exploration.finalists(min(count, settings.finalists)))
                 finishing.finish(lab)
+        _warn_if_at_chance(journal, journal.snapshot().finalists)
         if journal.ledger.rounds is at_the_start:
             logger.info("This run is finished. A larger budget, count or `generations` extends it.")
 
@@ -88,13 +88,25 @@ def train_network(
         candidate = _candidate(lab.journal, lab.data, network)
         for remark in candidate.design.remarks:
             logger.warning(remark)
+        at_the_start = lab.journal.ledger.rounds
         for round_ in lab.clock.rounds(settings, subject=candidate.id):
             with lab.clock.charging():
                 prepare(lab)
                 if round_.trainees is None:
                     finishing.choose(lab, [candidate])
                 finishing.finish(lab)
+        if lab.journal.ledger.rounds is at_the_start:
+            logger.warning(
+                f"Candidate {candidate.id} has had this budget already, so nothing was trained. "
+                "The budget is the sum over every `train` on it: give a larger one."
+            )
+        _warn_if_at_chance(lab.journal, [lab.journal.candidates[candidate.id]])
     return candidate.id
+
+
+def _warn_if_at_chance(journal: Journal, finalists: list[Candidate]) -> None:
+    if reason := why_at_chance(journal.snapshot(), finalists):
+        logger.warning(reason)
 
 
 @contextmanager
@@ -110,25 +122,29 @@ def _open_lab(
     Grammar.parse(grammar, grammar_name(settings))  # Its faults need not wait for the images.
     with ExitStack() as stack:
         shared = stack.enter_context(scratch_folder())
-        if settings.scheduler:  # A second command on this run must not take over its workers.
+        # A second command must not take over a cluster's workers, nor read a run that is changing.
+        # A new run is locked only after loading, so that wrong data leaves no folder behind.
+        if locks_early := bool(settings.scheduler) or is_run(folder):
             stack.enter_context(exclusive(folder))
         workers, tracker = stack.enter_context(hired(settings, folder))
-        gauge = workers.gauge
-        data = load_images(
-            source,
-            size=settings.size,
-            seed=settings.splitting_seed,
-            valid_fraction=settings.valid_fraction,
-            test_fraction=settings.test_fraction,
-        )
-        facts = DataFacts(_name_of(source), data.fingerprint, data.classes, data.resize.to_json())
-        if not settings.scheduler:  # Wrong data then leaves no folder behind.
-            stack.enter_context(exclusive(folder))
-        seed = None
-        if settings.start_from and not has_results(folder):
-            seed = read_seed(settings, data, grammar)
-            grammar = seed.grammar
-        journal = open_journal(folder, settings, facts, grammar, gauge.hardware)
+        gauge, seed = workers.gauge, None
+        if run := run_to_resume(folder, settings, grammar):
+            data, journal = reload(source, run), Journal.resume(run)
+        else:
+            if settings.start_from:
+                data, seed = load_with_seed(source, settings, grammar)
+            else:
+                data = load_for_settings(source, settings)
+            if not locks_early:
+                stack.enter_context(exclusive(folder))
+                if has_results(folder):
+                    raise UserError(f"Another command has just started {folder}. Try again.")
+            facts = facts_of(source, data, settings.metric)
+            header = new_header(settings, facts, seed.grammar if seed else grammar, gauge.hardware)
+            header = replace(header, inherited_doubt=seed.doubt if seed else None)
+            journal = Journal.create(
+                folder, header, data.findings.record if data.findings else None
+            )
         logger.info(data.report())
         if gauge.advice:
             logger.info(gauge.advice)
@@ -152,13 +168,6 @@ def _mapped(data: ImageData, folder: Path) -> ImageData:
     except OSError as error:
         raise no_room(error) from None
     return ImageData.open(folder)
-
-
-def _name_of(source: Any) -> str:
-    """By which the images can be loaded again, from any folder."""
-    if not isinstance(source, str | os.PathLike):
-        return "images in memory"
-    return str(source if source in NAMES else Path(source).expanduser().absolute())
 
 
 def _fitted(settings: Settings, has_generations: bool = False) -> Settings:

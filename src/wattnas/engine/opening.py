@@ -4,15 +4,12 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from wattnas.data.images import abridged
 from wattnas.energy.hardware import processor_name
-from wattnas.engine.settings import FREE_ON_RESUME, Settings
+from wattnas.engine.settings import FREE_ON_RESUME, Settings, settings_of
 from wattnas.engine.space import has_own_grammar
 from wattnas.errors import UserError
 from wattnas.runs.folder import has_results
-from wattnas.runs.journal import Journal
 from wattnas.runs.ledger import DataFacts, Header
 from wattnas.runs.run import Run
 from wattnas.spaces.grammar import Grammar
@@ -20,26 +17,30 @@ from wattnas.spaces.grammar import Grammar
 _LIBRARIES = ("wattnas", "torch", "onnxruntime", "numpy")
 
 
-def open_journal(
-    folder: Path,
-    settings: Settings,
-    data: DataFacts,
-    grammar: str | None,
-    device: str | None = None,
-) -> Journal:
-    """`grammar` is the text to start with, and `device` names the hardware, if not the CPU.
+class OtherDataError(UserError):
+    """The data is not what the run was started on."""
 
-    A run that has no result yet holds nothing to protect, so it simply starts again.
+
+def run_to_resume(folder: Path, settings: Settings, grammar: str | None) -> Run | None:
+    """The run in `folder`, if it has results. One that has none holds nothing to protect.
+
+    Raises `UserError` if the run was started with other settings or another `grammar`.
     """
-    if has_results(folder):
-        run = Run.open(folder)
-        if tool := run.header.environment.get("imported_from"):
-            raise UserError(
-                f"{folder} holds results of {tool}, which cannot go on. Choose a new --out."
-            )
-        _check_data(run, data)
-        _check_settings(run, settings, grammar)
-        return Journal.resume(run)
+    if not has_results(folder):
+        return None
+    run = Run.open(folder)
+    if tool := run.header.environment.get("imported_from"):
+        raise UserError(
+            f"{folder} holds results of {tool}, which cannot go on. Choose a new --out."
+        )
+    _check_settings(run, settings, grammar)
+    return run
+
+
+def new_header(
+    settings: Settings, data: DataFacts, grammar: str | None, device: str | None = None
+) -> Header:
+    """`grammar` is the text to start with, and `device` names the hardware, if not the CPU."""
     environment = {
         **{name: version(name) for name in _LIBRARIES},
         "python": platform.python_version(),
@@ -47,22 +48,11 @@ def open_journal(
         "device": device or processor_name(),
     }
     stored = settings.model_dump(mode="json")
-    header = Header(stored, settings.cost or "energy", settings.limits, data, grammar, environment)
-    return Journal.create(folder, header)
+    return Header(stored, settings.cost or "energy", settings.limits, data, grammar, environment)
 
 
-def settings_of(run: Run) -> Settings:
-    """One that is newer than the run has its default."""
-    try:
-        return Settings.model_validate(run.header.settings)
-    except ValidationError as error:
-        raise UserError(
-            f"{run.folder} has a setting that this wattnas cannot read "
-            f"({'.'.join(map(str, error.errors()[0]['loc']))}). Upgrade wattnas."
-        ) from None
-
-
-def _check_data(run: Run, now: DataFacts) -> None:
+def check_same_data(run: Run, now: DataFacts) -> None:
+    """Files may have been renamed or reordered, so long as each has kept its label."""
     then = run.header.data
     if then.classes != now.classes:
         changes = [
@@ -70,15 +60,17 @@ def _check_data(run: Run, now: DataFacts) -> None:
             for word, one, other in (("new", now, then), ("gone", then, now))
             if (labels := [label for label in one.classes if label not in other.classes])
         ]
-        raise UserError(
+        raise OtherDataError(
             f"{run.folder} was started with {len(then.classes)} classes; {now.source} now has "
             f"{len(now.classes)} ({'; '.join(changes) or 'in another order'}). "
             "Restore the data or choose a new --out."
         )
-    if (then.fingerprint, then.resize) != (now.fingerprint, now.resize):
-        raise UserError(
-            f"{run.folder} was started on {then.source}, and {now.source} differs in content or "
-            "size. Restore the data or choose a new --out."
+    same_contents = then.splits and now.splits and then.splits.contents == now.splits.contents
+    if not same_contents and then.fingerprint != now.fingerprint:
+        goes_on = f", with --start-from {run.folder}" * bool(then.resize)
+        raise OtherDataError(
+            f"{run.folder} was started on {then.source}, and {now.source} differs in content. "
+            f"Restore the data, or choose a new --out{goes_on}."
         )
 
 

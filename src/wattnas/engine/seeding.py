@@ -5,17 +5,21 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.phenotype import is_phenotype
+from wattnas.data.collection import choose_rule
 from wattnas.data.images import ImageData
-from wattnas.engine.opening import settings_of
-from wattnas.engine.settings import Settings, read_text
+from wattnas.data.resize import ResizeRule
+from wattnas.engine.run_data import load_for_settings, split_record_of
+from wattnas.engine.settings import MAX_CHARACTERS, Settings, read_text, settings_of
 from wattnas.engine.space import build_space, grammar_name, has_own_grammar
 from wattnas.errors import UserError
+from wattnas.inference.formats import refuse_other_formats
 from wattnas.runs import folder as files
 from wattnas.runs.run import Run
 from wattnas.spaces.derivation import derive
@@ -29,18 +33,23 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Seed:
-    """`design` has a genotype in the grammar whose text is `grammar`."""
+    """`design` has a genotype in the grammar whose text is `grammar`.
+
+    `doubt` says why the scores of these weights may be too high.
+    """
 
     design: Design
     weights: bytes | None
     grammar: str
+    doubt: str | None = None
 
 
-_Model = tuple[Architecture, bytes | None]
+_Model = tuple[ImageData, Architecture, bytes | None, str | None]
+"""The data, the network, its weights and the doubt about them."""
 
 
 def with_the_seeds_split(settings: Settings, folder: Path) -> Settings:
-    """A model of another run has seen that run's training images, so they stay training images."""
+    """Fill in the size, the fractions and the seed of the splits from the run to start from."""
     if not settings.start_from:
         return settings
     origin = folder if files.has_results(folder) else _run_and_id(settings)[0]
@@ -54,18 +63,21 @@ def _split_of(settings: Settings) -> dict[str, object]:
     return shares | {"split_seed": settings.splitting_seed}
 
 
-def read_seed(settings: Settings, data: ImageData, grammar: str) -> Seed:
-    """`grammar` is the text that the settings name."""
-    architecture, weights = _read_model(settings, data)
+def load_with_seed(source: Any, settings: Settings, grammar: str) -> tuple[ImageData, Seed]:
+    """The images of `source`, and the model to start from. `grammar` is the settings' text."""
+    data, architecture, weights, doubt = _read_model(source, settings)
     grammar, design = _in_a_grammar(architecture, settings, data, grammar)
     if not weights:
-        return Seed(design, None, grammar)
+        return data, Seed(design, None, grammar)
     check_weights(architecture, weights)
+    if doubt:
+        logger.warning(f"Scores with these weights may be too high. {doubt}")
     # Its genotype may have gained an early output, which only its descendants get to train.
-    return Seed(replace(describe(architecture), genotype=design.genotype), weights, grammar)
+    design = replace(describe(architecture), genotype=design.genotype)
+    return data, Seed(design, weights, grammar, doubt)
 
 
-def _read_model(settings: Settings, data: ImageData) -> _Model:
+def _read_model(source: Any, settings: Settings) -> _Model:
     text, path = str(settings.start_from).strip(), Path(str(settings.start_from)).expanduser()
     folder, number = _run_and_id(settings)
     is_spelled_out = is_phenotype(text)
@@ -73,17 +85,64 @@ def _read_model(settings: Settings, data: ImageData) -> _Model:
     if has_weights and settings.start_weights:
         raise UserError(f"{text} has its own weights. --weights goes with a phenotype.")
     if has_weights and files.is_run(folder):
-        return _from_run(Run.open(folder), number, settings, data)
+        return _from_run(source, Run.open(folder), number, settings)
+    if not (has_weights or is_spelled_out):
+        refuse_other_formats(path)
+        if not path.is_file() or not _spells(path):
+            raise UserError(
+                f"Cannot start from {text}. Give an ONNX file, a run, RUN:ID, or a phenotype "
+                "(layer:conv ...) as text or in a file, with any safetensors as --weights."
+            )
+    data = load_for_settings(source, settings)
     if has_weights:
-        _warn_of_seen_images(text)
-        return adopt_onnx(path, data)
-    if not is_spelled_out and not path.is_file():
-        raise UserError(
-            f"Cannot start from {text}. Give an ONNX file, a run, RUN:ID, "
-            "or a phenotype (layer:conv ...) as text or in a file."
-        )
+        return data, *adopt_onnx(path, data), _unknown_training(path)
     architecture = _parse(text if is_spelled_out else read_text(path), data)
-    return architecture, _read_weights(settings.start_weights) if settings.start_weights else None
+    if file := settings.start_weights:
+        return data, architecture, _read_weights(file), _unknown_training(file)
+    return data, architecture, None, None
+
+
+def _spells(path: Path) -> bool:
+    """Whether the file may hold a phenotype, and is not some framework's binary model."""
+    with path.open("rb") as stream:
+        return b"layer:" in stream.read(MAX_CHARACTERS).replace(b"\0", b"").lower()
+
+
+def _unknown_training(model: Path) -> str:
+    return f"It is unknown which images {model.name} was trained on; some may be held out here."
+
+
+def _from_run(source: Any, run: Run, number: int | None, settings: Settings) -> _Model:
+    """The weights have seen that run's training images, so every image keeps its split."""
+    if number is None and not run.front:
+        raise UserError(f"{run.folder} has no model yet. Name a candidate, as in {run.folder}:0.")
+    candidate = run.front[-1] if number is None else run.candidate(number)
+    facts, text = run.header.data, candidate.design.architecture
+    weights = files.read_file(run.folder, files.latest_weights(candidate), run.ledger)
+    earlier = split_record_of(run, source)
+    if not (weights and facts.resize):
+        logger.warning(
+            f"{run.folder} has no weights of candidate {candidate.id}: it trains afresh."
+        )
+        data = load_for_settings(source, settings, earlier=earlier)
+        return data, _parse(text, data), None, None
+
+    rule = ResizeRule.from_json(facts.resize)
+    if settings.size != settings_of(run).size:
+        size = choose_rule([(rule.width, rule.height)], rule.channels, settings.size)
+        rule = replace(rule, height=size.height, width=size.width)
+    data = load_for_settings(source, settings, rule, earlier)
+    architecture = _parse(text, data)
+    if facts.classes != data.classes or architecture.parameters != candidate.design.parameters:
+        raise UserError(
+            f"{run.folder} was trained on other classes or another size of image. "
+            "To start from its network alone, give the phenotype that `wattnas show --json` prints."
+        )
+    changed = (
+        f"{run.folder.name} did not record its splits and its data has changed, so its training "
+        "images are unknown; some may be held out here."
+    )
+    return data, architecture, weights, run.doubt(candidate) if earlier else changed
 
 
 def _run_and_id(settings: Settings) -> tuple[Path, int | None]:
@@ -96,28 +155,6 @@ def _run_and_id(settings: Settings) -> tuple[Path, int | None]:
     )
 
 
-def _from_run(run: Run, number: int | None, settings: Settings, data: ImageData) -> _Model:
-    if number is None and not run.front:
-        raise UserError(f"{run.folder} has no model yet. Name a candidate, as in {run.folder}:0.")
-    candidate = run.front[-1] if number is None else run.candidate(number)
-    facts, design = run.header.data, candidate.design
-    weights = files.read_file(run.folder, files.latest_weights(candidate), run.ledger)
-    if weights and (facts.classes, facts.resize) != (data.classes, data.resize.to_json()):
-        raise UserError(
-            f"{run.folder} was trained on other classes or another size of image. "
-            "To start from its network alone, give the phenotype that `wattnas show --json` prints."
-        )
-    theirs = settings_of(run)
-    same_split = (facts.fingerprint, _split_of(theirs)) == (data.fingerprint, _split_of(settings))
-    if not weights:
-        logger.warning(
-            f"{run.folder} has no weights of candidate {candidate.id}: it trains afresh."
-        )
-    elif theirs.start_from or not same_split:
-        _warn_of_seen_images(str(run.folder))
-    return _parse(design.architecture, data), weights
-
-
 def _read_weights(path: Path) -> bytes:
     try:
         safetensors.numpy.load(content := path.read_bytes())
@@ -127,15 +164,7 @@ def _read_weights(path: Path) -> bytes:
         raise UserError(
             f"{path} is not a safetensors file. Export other weights, with their model, to ONNX."
         ) from None
-    _warn_of_seen_images(str(path))
     return content
-
-
-def _warn_of_seen_images(name: str) -> None:
-    logger.warning(
-        f"If {name} was trained on images that this run validates or tests on, those scores "
-        "are too high. Give such data with its own val and test splits."
-    )
 
 
 def _in_a_grammar(

@@ -28,6 +28,7 @@ from wattnas.engine.presets import preset
 from wattnas.engine.quantities import Count, Joules, Seconds, Size
 from wattnas.errors import UserError, suggest
 from wattnas.runs.records import Cost, Limits
+from wattnas.runs.run import Run
 from wattnas.spaces.genotype import Structure
 from wattnas.training.metrics import Metric
 
@@ -35,6 +36,8 @@ DEFAULT_BUDGET = 600.0
 MAX_CHARACTERS = 200_000
 """Of a grammar, a config or a phenotype in a file."""
 MAX_NESTING = 10
+# After any comments: a key outside braces, a [section], or the start of a YAML document.
+_BARE_SETTING = re.compile(r"(?:\s|[#;].*)*+(?:[\w.-]+ *[:=]|\[[\w. -]+\]\s+\S|---|%YAML)")
 
 FREE_ON_RESUME = frozenset(
     {"budget", "evaluations", "generations", "max_epochs"}
@@ -180,6 +183,17 @@ class Settings(BaseModel):
         return Limits(self.max_macs, self.max_parameters, self.max_joules, self.max_latency)
 
 
+def settings_of(run: Run) -> Settings:
+    """The settings that `run` was started with. One that is newer than the run has its default."""
+    try:
+        return Settings.model_validate(run.header.settings)
+    except ValidationError as error:
+        raise UserError(
+            f"{run.folder} has a setting that this wattnas cannot read "
+            f"({'.'.join(map(str, error.errors()[0]['loc']))}). Upgrade wattnas."
+        ) from None
+
+
 def read_text(path: Path) -> str:
     """A grammar or config file."""
     file = path.expanduser() if path.parts[:1] == ("~",) else path
@@ -198,10 +212,15 @@ def read_text(path: Path) -> str:
 def read_config(path: Path) -> dict[str, Any]:
     """JSON with comments, ours or Fast-DENSER's. A grammar that it names lies beside it."""
     try:
-        config = json5.loads(read_text(path), allow_duplicate_keys=False)
+        config = json5.loads(text := read_text(path), allow_duplicate_keys=False)
     except RecursionError:
         raise UserError(f"{path} has too many brackets within brackets.") from None
     except ValueError as error:
+        if _BARE_SETTING.match(text):
+            raise UserError(
+                f"{path} looks like YAML, TOML or INI, which wattnas does not read. "
+                'Write it as JSON, as in {"budget": "10m"}.'
+            ) from None
         line, problem = re.findall(r"(?s)^(?:<string>(:\d+) )?(.*)", str(error))[0]
         raise UserError(
             f'{path}{line}: {problem}. It should be JSON, with straight "quotes" and // comments.'

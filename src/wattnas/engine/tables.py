@@ -14,7 +14,7 @@ from wattnas.energy.meter import Meter
 from wattnas.engine.clock import Clock, Progress
 from wattnas.engine.evaluator import Evaluation
 from wattnas.engine.exploration import Exploration
-from wattnas.engine.opening import open_journal
+from wattnas.engine.opening import check_same_data, new_header, run_to_resume
 from wattnas.engine.settings import Settings
 from wattnas.engine.strategies.base import make_strategy
 from wattnas.errors import UserError
@@ -55,7 +55,12 @@ def search_table(
     space, results, fingerprint = _searchable(table, settings.target or "valid_accuracy", needed)
     logger.info(f"Searching {len(results):,} of the {len(table):,} rows of {table.path}.")
     with exclusive(folder):
-        journal = open_journal(folder, settings, DataFacts(str(table.path), fingerprint), None)
+        facts = DataFacts(str(table.path), fingerprint)
+        if run := run_to_resume(folder, settings, None):
+            check_same_data(run, facts)
+            journal = Journal.resume(run)
+        else:
+            journal = Journal.create(folder, new_header(settings, facts, None))
         clock = Clock(journal, tracker, started, on_progress)
         for _ in clock.rounds(settings):
             with clock.charging():

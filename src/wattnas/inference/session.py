@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wattnas.errors import UserError
+from wattnas.inference.formats import refuse_other_formats
 
 # Official builds report their use to Microsoft unless told otherwise before the import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -37,6 +38,7 @@ _FATAL_ONLY = 4
 def open_session(source: Path | bytes, name: str, threads: int) -> InferenceSession:
     """A session on `threads` threads; `name` is what a message calls the model."""
     if isinstance(source, Path):
+        refuse_other_formats(source)
         try:
             source.open("rb").close()
         except OSError as error:

@@ -1,5 +1,6 @@
 """The files of a run folder."""
 
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -7,17 +8,20 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from wattnas.errors import UserError
 from wattnas.inference.part import PartName
 from wattnas.runs.ledger import Header, Ledger, Round, Trainee
 from wattnas.runs.records import Candidate
 
+if TYPE_CHECKING:
+    from wattnas.data.split_record import SplitRecord
+
 DATABASE = "run.sqlite"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 HEADER = TypeAdapter(Header)
 LEDGER = TypeAdapter(Ledger)
@@ -48,6 +52,11 @@ def stage_weights(candidate: Candidate) -> str:
 
 def piece_weights(round_: Round, trainee: Trainee) -> str:
     return f"weights/{trainee.candidate}-round{round_.number}-piece{trainee.pieces}.safetensors"
+
+
+def is_weights_file(name: str) -> bool:
+    """Whether `name` is one that `stage_weights` or `piece_weights` gives."""
+    return bool(re.fullmatch(r"weights/\d+-(stage\d+|round\d+-piece\d+)\.safetensors", name))
 
 
 def finalist_file(candidate: int, round_: int, suffix: str, part: PartName = "full") -> str:
@@ -91,18 +100,32 @@ def read_run(folder: Path) -> tuple[Header, Ledger, list[Candidate]]:
     if not is_run(folder):
         raise _not_a_run(folder)
     path = folder / DATABASE
-    try:
-        header, ledger, *records = _texts(path)
-    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-        raise UserError(
-            f"Cannot read {path} ({error}). Check its permissions, or copy the whole run again."
-        ) from None
-    with suppress(ValidationError):
-        candidates = [CANDIDATE.validate_json(record) for record in records]
+    run, records = _query(
+        path, "SELECT header, ledger FROM run", "SELECT record FROM candidates ORDER BY id"
+    )
+    with suppress(ValueError):  # Pydantic's errors are of this kind too.
+        [(header, ledger)] = run
+        candidates = [CANDIDATE.validate_json(record) for (record,) in records]
         count = len(candidates)
         if all(c.id == at and 0 <= (c.parent or 0) < count for at, c in enumerate(candidates)):
             return HEADER.validate_json(header), LEDGER.validate_json(ledger), candidates
-    raise UserError(f"{path} holds damaged records. Copy the whole run again.")
+    raise _damaged(path)
+
+
+def read_split_record(folder: Path) -> "SplitRecord":
+    """Which split each image is in, for a run whose `DataFacts` have `splits`."""
+    from wattnas.data.split_record import SplitRecord
+
+    [rows] = _query(folder / DATABASE, "SELECT record, checksum FROM splits")
+    for content, checksum in rows:
+        if isinstance(content, bytes) and zlib.crc32(content) == checksum:
+            with suppress(ValueError):
+                return SplitRecord.from_bytes(content)
+    raise _damaged(folder / DATABASE)
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path} holds damaged records. Copy the whole run again.")
 
 
 def _not_a_run(folder: Path) -> UserError:
@@ -113,22 +136,29 @@ def _not_a_run(folder: Path) -> UserError:
     return UserError(f"{folder} is not a run. Give a search's --out.")
 
 
-def _texts(path: Path, mode: Literal["ro", "rw"] = "ro") -> list[str]:
-    """The header, the ledger and then each candidate, as JSON."""
+def _query(path: Path, *statements: str) -> list[list[Any]]:
+    """The rows of each statement, as of one moment."""
     try:
-        with transaction(path, mode) as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > SCHEMA_VERSION:
-                raise UserError(f"{path.parent} was written by a newer wattnas. Upgrade wattnas.")
-            run = database.execute("SELECT header, ledger FROM run").fetchone() or ("", "")
-            rows = database.execute("SELECT record FROM candidates ORDER BY id")
-            return [*run, *(record for (record,) in rows)]
-    except sqlite3.OperationalError as error:
-        if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_READONLY_ROLLBACK:
-            raise
-    # Its writer was killed in mid-commit. Undoing that takes a write, so it is done in a copy.
-    with TemporaryDirectory() as scratch:
-        for name in (f"{path.name}-journal", path.name):
-            with suppress(FileNotFoundError):  # The next writer has just undone it.
-                copyfile(path.with_name(name), Path(scratch, name))
-        return _texts(Path(scratch, path.name), "rw")
+        try:
+            return _rows(path, "ro", statements)
+        except sqlite3.OperationalError as error:
+            if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_READONLY_ROLLBACK:
+                raise
+        # Its writer was killed in mid-commit. Undoing that takes a write, so it is done in a copy.
+        with TemporaryDirectory() as scratch:
+            for name in (f"{path.name}-journal", path.name):
+                with suppress(FileNotFoundError):  # The next writer has just undone it.
+                    copyfile(path.with_name(name), Path(scratch, name))
+            return _rows(Path(scratch, path.name), "rw", statements)
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        raise UserError(
+            f"Cannot read {path} ({error}). Check its permissions, or copy the whole run again."
+        ) from None
+
+
+def _rows(path: Path, mode: Literal["ro", "rw"], statements: tuple[str, ...]) -> list[list[Any]]:
+    with transaction(path, mode) as database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > SCHEMA_VERSION:
+            raise UserError(f"{path.parent} was written by a newer wattnas. Upgrade wattnas.")
+        return [database.execute(statement).fetchall() for statement in statements]

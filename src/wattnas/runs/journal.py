@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wattnas.data.cache import write_atomically
+from wattnas.data.split_record import SplitRecord
 from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Header, Ledger, Round
@@ -24,6 +25,7 @@ _LOCK = "run.lock"
 _SCHEMA = (
     "CREATE TABLE run (header TEXT NOT NULL, ledger TEXT NOT NULL)",
     "CREATE TABLE candidates (id INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "CREATE TABLE splits (record BLOB NOT NULL, checksum INTEGER NOT NULL)",
     f"PRAGMA user_version = {files.SCHEMA_VERSION}",
 )
 
@@ -79,7 +81,7 @@ class Journal:
         self._unsaved: dict[int, Candidate] = {}
 
     @classmethod
-    def create(cls, folder: Path, header: Header) -> "Journal":
+    def create(cls, folder: Path, header: Header, splits: SplitRecord | None = None) -> "Journal":
         """A new run, in place of any that `folder` holds."""
         path, draft = folder / files.DATABASE, folder / f".{files.DATABASE}.new"
         row = files.HEADER.dump_json(header).decode(), files.LEDGER.dump_json(Ledger()).decode()
@@ -89,6 +91,11 @@ class Journal:
                 for statement in _SCHEMA:
                     database.execute(statement)
                 database.execute("INSERT INTO run VALUES (?, ?)", row)
+                if splits:
+                    content = splits.to_bytes()
+                    database.execute(
+                        "INSERT INTO splits VALUES (?, ?)", (content, zlib.crc32(content))
+                    )
             if files.is_run(folder):  # Undo a killed commit, or SQLite would undo it in the draft.
                 with files.transaction(path, "rw") as database:
                     database.execute("PRAGMA user_version")
@@ -104,7 +111,11 @@ class Journal:
             raise UserError(f"{folder / lost[0]} is missing. Copy the whole run again.")
         if lost := sorted(journal._weights_needed(()).intersection(missing)):
             logger.warning(f"{folder} lacks weights such as {lost[0]}. Those models train afresh.")
-        half_written = [path.relative_to(folder).as_posix() for path in folder.glob("*/.*.partial")]
+        half_written = [
+            f"{home}/{path.name}"
+            for home in ("weights", "finalists")
+            for path in folder.glob(f"{home}/.{'[0-9a-f]' * 32}.partial")
+        ]
         journal.delete([*missing, *half_written])
         return journal
 
@@ -157,9 +168,12 @@ class Journal:
         return files.read_file(self.folder, name, self.ledger)
 
     def keep_weights_of(self, candidates: Collection[Candidate]) -> None:
-        """Delete the weights that neither these, the front nor a trainee need. Finalists stay."""
-        present = {f"weights/{path.name}" for path in self.folder.glob("weights/*")}
-        self.delete(present - self._weights_needed(candidates))
+        """Delete the weights that neither these, the front nor a trainee need.
+
+        Only files that this run wrote are deleted, and no finalist.
+        """
+        written = set(filter(files.is_weights_file, self.ledger.checksums))
+        self.delete(written - self._weights_needed(candidates))
 
     def _weights_needed(self, candidates: Collection[Candidate]) -> set[str]:
         kept = {files.stage_weights(each) for each in (*candidates, *self.snapshot().front)}

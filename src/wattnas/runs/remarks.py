@@ -7,6 +7,7 @@ from statistics import mean
 
 from wattnas.data.images import abridged
 from wattnas.inference.part import PartName
+from wattnas.runs.choosing import valid_accuracy
 from wattnas.runs.ledger import full_training_images
 from wattnas.runs.records import Candidate
 from wattnas.runs.run import Run
@@ -25,8 +26,8 @@ def remarks(run: Run, shown: list[Candidate]) -> Iterator[str]:
     for doubt in dict.fromkeys(filter(None, map(run.doubt, shown))):
         yield f"A score with {DOUBT_MARK} may be too high. {doubt}"
     useful = [each for each in shown if not run.is_at_chance(each)]
-    if shown and not useful:
-        yield why_at_chance(run, max(shown, key=_valid_accuracy))
+    if reason := why_at_chance(run, shown):
+        yield reason
     elif improving := [each for each in useful if is_still_improving(run, each)]:
         names = abridged((each.id for each in improving), 10)
         yield (
@@ -80,8 +81,11 @@ def is_still_improving(run: Run, candidate: Candidate) -> bool:
     return mean(last) < mean(before) * (1 - _LOSS_STILL_FALLS)
 
 
-def why_at_chance(run: Run, best: Candidate) -> str:
-    """Say that `best` is no better than guessing, with the likeliest cause and the next step."""
+def why_at_chance(run: Run, models: list[Candidate]) -> str | None:
+    """If none of `models` beats guessing, say so, with the likeliest cause and the next step."""
+    if not models or not all(map(run.is_at_chance, models)):
+        return None
+    best = max(models, key=valid_accuracy)
     estimator, stage = run.estimator, best.latest_stage
     assert stage
     finding = (
@@ -102,10 +106,6 @@ def why_at_chance(run: Run, best: Candidate) -> str:
     if (estimator.valid_images or 0) < _ENOUGH_TO_TELL:
         cause += " So few validation images show only a large gain."
     return f"{finding}\n{cause}"
-
-
-def _valid_accuracy(candidate: Candidate) -> float:
-    return candidate.latest_stage.valid_accuracy if candidate.latest_stage else 0.0
 
 
 def _train_command(run: Run, candidate: Candidate) -> str:

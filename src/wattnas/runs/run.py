@@ -111,15 +111,22 @@ class Run:
 
     def doubt(self, candidate: Candidate) -> str | None:
         """Why this candidate's scores may be too high. Inherited weights pass their doubt on."""
-        header = self.header
-        if header.data.doubt or not self.candidates[0].came_trained:
-            return header.data.doubt
-        inherits = header.settings.get("inherit") is not False
-        while inherits and candidate.parent is not None and candidate.parent < candidate.id:
-            candidate = self.candidates[candidate.parent]
-        if candidate.id != 0:
-            return None
-        return _DOUBT_OF_FORMAT_1 if header.data.is_format_1 else header.inherited_doubt
+        data = self.header.data
+        if data.doubt or candidate.id not in self._heirs:
+            return data.doubt
+        return _DOUBT_OF_FORMAT_1 if data.is_format_1 else self.header.inherited_doubt
+
+    @cached_property
+    def _heirs(self) -> set[int]:
+        """The ids of a model that came with its weights, and of those that inherit from it."""
+        heirs = {
+            each.id for each in self.candidates[:1] if each.stages and each.stages[0].images == 0
+        }
+        if heirs and self.header.settings.get("inherit") is not False:
+            for each in self.candidates:
+                if each.parent in heirs:
+                    heirs.add(each.id)
+        return heirs
 
     @property
     def fittest(self) -> Candidate | None:
@@ -214,8 +221,11 @@ class Run:
 
     def reliability(self, candidate: Candidate) -> dict[str, Any]:
         """How far the scores in `candidate.summary()` can be trusted, as one flat row."""
-        valid = candidate.latest_stage and candidate.latest_stage.valid_accuracy
-        test, estimator = candidate.final and candidate.final.test_accuracy, self.estimator
+        stage, final, estimator = candidate.latest_stage, candidate.final, self.estimator
+        valid, test = (
+            stage.valid_accuracy if stage else None,
+            final.test_accuracy if final else None,
+        )
         return {
             "valid_interval": None if valid is None else estimator.valid(valid).interval,
             "test_interval": None if test is None else estimator.test(test).interval,

@@ -24,7 +24,7 @@ class Score:
     def percent(self) -> str:
         """The value alone, as in `82%`. Only a perfect score is shown as 100%."""
         almost = 1 - 10.0 ** -(self.decimals + 2)
-        return f"{min(self.value, almost) if self.value < 1 else 1:.{self.decimals}%}"
+        return f"{almost if almost < self.value < 1 else self.value:.{self.decimals}%}"
 
     def __str__(self) -> str:
         """The value and its interval, which is rounded outward, as in `82% (77-87)`."""
@@ -61,14 +61,14 @@ class AccuracyEstimator:
 
     def valid(self, accuracy: float) -> Score:
         """A validation score. Its interval reaches further down, as the lucky are preferred."""
-        if not self.valid_images:
+        if not (self.valid_images and 0 <= accuracy <= 1):
             return Score(accuracy)
         low = _wilson(accuracy, self.valid_images, -_Z_OF_THE_INTERVAL - self._luck)
         return Score(accuracy, (low, _wilson(accuracy, self.valid_images)), self.decimals)
 
     def test(self, accuracy: float) -> Score:
         """A test score, which has had no part in any choice."""
-        if not (images := self.test_images):
+        if not ((images := self.test_images) and 0 <= accuracy <= 1):
             return Score(accuracy)
         interval = _wilson(accuracy, images, -_Z_OF_THE_INTERVAL), _wilson(accuracy, images)
         return Score(accuracy, interval, _decimals(images))

@@ -29,3 +29,19 @@ def confusion(truth: Labels, predicted: Labels) -> tuple[tuple[int, int, int], .
     """(true class, predicted class, count) for each pair that occurs."""
     pairs, counts = np.unique(np.stack([truth, predicted], axis=1), axis=0, return_counts=True)
     return tuple((int(a), int(b), int(n)) for (a, b), n in zip(pairs, counts, strict=True))
+
+
+def effective_size(metric: Metric, truth: Labels, units: Labels) -> float:
+    """How many independent images would give as steady a score as these do.
+
+    Images of one unit are taken to be right or wrong together. A mean over classes gives more
+    weight to each image of a rare class, which makes it less steady.
+    """
+    weights = np.ones(len(truth)) if metric == "accuracy" else 1 / np.bincount(truth)[truth]
+    return round(float(weights.sum() ** 2 / np.sum(np.bincount(units, weights) ** 2)), 6)
+
+
+def chance(metric: Metric, truth: Labels) -> float:
+    """The best score that guessing reaches."""
+    support = np.unique(truth, return_counts=True)[1]
+    return float(support.max() / len(truth) if metric == "accuracy" else 1 / len(support))

@@ -170,7 +170,7 @@ def _check(
     scores = np.reshape(
         [run(original, path, {entry.name: entry.arranged(batch)}) for batch in batches], (count, -1)
     )
-    card = ModelCard(tuple(range(classes)), ResizeRule(*shape))
+    card = ModelCard(tuple(range(classes)), ResizeRule(shape[0], shape[1], shape[2]))
     copy = to_onnx(architecture, safetensors.numpy.save(imported.weights), card)
     [probabilities] = run(copy, path, {"images": noise})
 

@@ -1,0 +1,122 @@
+"""What splitting found out about a data set: its copies, and where they went."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattnas.data.images import LONG_NAMES, SPLITS, Indices
+from wattnas.data.inventory import Inventory
+from wattnas.data.split_record import LEFT_OUT, SplitRecord
+from wattnas.data.splits import units_of
+
+_TRAIN = SPLITS.index("train")
+_HARMLESS_SHARE = 0.02  # of held-out images with a twin in training
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """`splits` has the outcome for each of `rows`, and `names` its file, if it has one."""
+
+    rows: Inventory
+    splits: Indices
+    names: Sequence[str]
+    earlier: SplitRecord | None
+
+    @cached_property
+    def record(self) -> SplitRecord:
+        rows = self.rows
+        record = SplitRecord.of(rows.digests, self.splits, rows.twins, rows.sketches)
+        return record.with_the_rest_of(self.earlier) if self.earlier else record
+
+    def labels_and_units(self, split: str) -> tuple[Indices, Indices]:
+        """Images of one unit are copies or of one group, and so are right or wrong together."""
+        own = self.splits == SPLITS.index(split)
+        return self.rows.labels[own], units_of(self.rows)[own]
+
+    @property
+    def doubt(self) -> str | None:
+        """Why all scores may be too high. Only splits that an earlier run has fixed can leak."""
+        held_out = (self.splits != _TRAIN) & (self.splits != LEFT_OUT)
+        leaked = int((held_out & self._twins_of(self.splits == _TRAIN)).sum())
+        if leaked <= _HARMLESS_SHARE * held_out.sum():
+            return None
+        return (
+            f"In the splits of an earlier run, which are kept, {leaked:,} of {held_out.sum():,} "
+            "validation and test images have a near-copy in training."
+        )
+
+    def notes(self) -> Iterator[str]:
+        """The report's lines with the counts."""
+        rows = self.rows
+        pictures, twins = len(np.unique(rows.pictures)), len(np.unique(rows.twins))
+        kept = "" if self.doubt else ", never on both sides of a split"
+        if duplicates := len(rows.pictures) - pictures:
+            yield f"Duplicates: {duplicates:,}{kept}"
+        if pictures > twins:
+            yield f"Near-copies: {pictures - twins:,}{kept}"
+        if conflicts := self._sets(rows.twins, rows.labels):
+            yield f"Images with conflicting labels: {len(conflicts):,}"
+        for name, count in self.twins_in_training.items():
+            yield f"{LONG_NAMES[name].capitalize()} images with a twin in training: {count:,}"
+        for index, name in enumerate(SPLITS):
+            if count := int(((self.splits == LEFT_OUT) & (rows.given == index)).sum()):
+                yield f"Left out of {name}, as copies of images in another split: {count:,}"
+        if self.earlier:
+            yield from self._notes_on_changes(self.earlier)
+
+    def _notes_on_changes(self, earlier: SplitRecord) -> Iterator[str]:
+        given, splits = self.rows.given, self.splits
+        if new := int((~np.isin(self.rows.digests, earlier.entries["digest"])).sum()):
+            yield f"New since the earlier run: {new:,}; the others keep their splits"
+        was_given = (given != _TRAIN) | np.isin(splits, given)
+        if moved := int((was_given & (splits != given) & (splits != LEFT_OUT)).sum()):
+            yield f"Given in another split, but kept where the earlier run had them: {moved:,}"
+
+    @property
+    def twins_in_training(self) -> dict[str, int]:
+        """How many images of each given split have a twin among those given for training."""
+        shared = self.rows.given[self._twins_of(self.rows.given == _TRAIN)]
+        counts = np.bincount(shared, minlength=len(SPLITS)).tolist()
+        return {name: count for name, count in zip(SPLITS[1:], counts[1:], strict=True) if count}
+
+    def files(self) -> dict[str, list[Any]]:
+        """The images behind the counts, by name."""
+        rows = self.rows
+        return {
+            "duplicates": [self._named(each) for each in self._sets(rows.pictures)],
+            "near_copies": [self._named(each) for each in self._sets(rows.twins, rows.pictures)],
+            "conflicting_labels": [
+                [
+                    {"image": self._name(row), "label": rows.classes[rows.labels[row]]}
+                    for row in each
+                ]
+                for each in self._sets(rows.twins, rows.labels)
+            ],
+            "left_out": self._named(np.flatnonzero(self.splits == LEFT_OUT)),
+        }
+
+    def _twins_of(self, chosen: NDArray[np.bool]) -> NDArray[np.bool]:
+        return np.isin(self.rows.twins, self.rows.twins[chosen])
+
+    def _sets(self, same: Indices, differing: Indices | None = None) -> list[Indices]:
+        """The sets of rows that are equal in `same`, though not all in `differing`."""
+        differing = np.arange(len(same)) if differing is None else differing
+        _, firsts, sets = np.unique(same, return_index=True, return_inverse=True)
+        leaders = firsts[sets]
+        rows = np.flatnonzero(np.isin(leaders, leaders[differing != differing[leaders]]))
+        rows = rows[np.argsort(leaders[rows], kind="stable")]
+        return np.split(rows, np.flatnonzero(np.diff(leaders[rows])) + 1) if len(rows) else []
+
+    def _named(self, rows: Indices) -> list[str]:
+        return [*map(self._name, rows)]
+
+    def _name(self, row: int) -> str:
+        if self.names:
+            return self.names[row]
+        given = self.rows.given
+        part = f"{SPLITS[given[row]]} " * (given[0] != given[-1])
+        return f"{part}image {row - np.searchsorted(given, given[row])}"

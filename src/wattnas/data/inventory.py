@@ -1,0 +1,88 @@
+"""Every image of a source as a row: its label, its given split, and which others it repeats."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattnas.data.classes import labels_of
+from wattnas.data.collection import Collection, Part
+from wattnas.data.images import SPLITS, Indices, Label
+from wattnas.data.near_copies import Pictures, find_near_copies
+from wattnas.data.resize import Pixels
+from wattnas.data.split_record import UNKNOWN, SplitRecord, sketches_of
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The parts of a collection end to end, in the order of `SPLITS`."""
+
+    classes: tuple[Label, ...]
+    given: Indices  # Into SPLITS.
+    labels: Indices  # Into the classes.
+    digests: NDArray[np.uint64]  # Of the content as the user gave it.
+    pictures: Indices  # Equal where the pixels are, at the working size.
+    twins: Indices  # Equal for duplicates and near-copies.
+    groups: Indices  # The first row of each image's group, or its own row.
+    sketches: NDArray[np.uint8]
+    fingerprint: str
+
+    @classmethod
+    def of(cls, collection: Collection, earlier: SplitRecord | None = None) -> Self:
+        """Near-copies are not looked for again where `earlier` knows every image."""
+        values = labels_of(collection)
+        names = collection.class_names
+        classes = tuple(names[int(label)] if names else label for label in values)
+        present = [index for index, name in enumerate(SPLITS) if name in collection.parts]
+        parts = [collection.parts[SPLITS[index]] for index in present]
+        given = np.repeat(present, [len(part.labels) for part in parts])
+        position = {label: index for index, label in enumerate(values)}
+        labels = np.array([position[label] for part in parts for label in part.labels], np.int64)
+        groups = _groups(parts[0].groups, len(labels))
+
+        pixel_digests = np.concatenate([_pixel_digests(part.images) for part in parts])
+        fingerprint = hashlib.sha256(json.dumps([classes, collection.rule.shape]).encode())
+        for array in (given, labels, pixel_digests, groups):
+            fingerprint.update(array.tobytes())
+        _, firsts, pictures = np.unique(pixel_digests, return_index=True, return_inverse=True)
+
+        digests = np.concatenate([part.digests for part in parts])
+        if earlier and UNKNOWN not in (places := earlier.find(digests)):
+            known = earlier.entries[places]
+            twins, sketches = np.unique(known["twins"], return_inverse=True)[1], known["sketch"]
+        else:
+            distinct = Pictures(
+                lambda at: _take(parts, firsts[at]), len(firsts), collection.rule.shape
+            )
+            descriptors, own = distinct.descriptors(), labels[firsts]
+            twins = find_near_copies(distinct, descriptors, np.bincount(own)[own])[pictures]
+            sketches = sketches_of(descriptors)[pictures]
+        hashed = fingerprint.hexdigest()[:16]
+        return cls(classes, given, labels, digests, pictures, twins, groups, sketches, hashed)
+
+
+def _groups(names: Sequence[str], count: int) -> Indices:
+    groups = np.arange(count)
+    first_row: dict[str, int] = {}
+    for row, name in enumerate(names):
+        if name:
+            groups[row] = first_row.setdefault(name, row)
+    return groups
+
+
+def _pixel_digests(images: Pixels) -> NDArray[np.uint64]:
+    """64 bits for each image: among a million, two collide in one data set of 37 million."""
+    digests = (int.from_bytes(hashlib.sha256(image.data).digest()[:8]) for image in images)
+    return np.fromiter(digests, np.uint64, len(images))
+
+
+def _take(parts: Sequence[Part], rows: Indices) -> Pixels:
+    images = np.empty((len(rows), *parts[0].images.shape[1:]), np.uint8)
+    for part in parts:
+        inside = (rows >= 0) & (rows < len(part.images))
+        images[inside], rows = part.images[rows[inside]], rows - len(part.images)
+    return images

@@ -1,0 +1,141 @@
+"""Finding images that were made from one another: turned, recoloured, recompressed or cropped.
+
+Descriptors name a few suspects for each image, and aligning each pair decides. The figures behind
+the constants are under "Near-copies" in docs/benchmarks.md.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattnas.data.alignment import agreement
+from wattnas.data.descriptors import (
+    ORIENTATIONS,
+    Descriptors,
+    Floats,
+    batches,
+    best_orientations,
+    describe,
+    similarities,
+    thumbnails,
+    turned,
+)
+from wattnas.data.images import Indices
+from wattnas.data.resize import Pixels
+
+_SUSPECTS = 8
+_PAIRS_OF_A_SMALL_SET = 8000  # A large set gives up on an image at its first false suspect.
+_LEAST_AGREEMENT = 0.88
+# Under 16 pixels different digits reach 0.99, and under 8 there is no detail to compare.
+_LEAST_AGREEMENT_OF_TINY_IMAGES, _TINY_SIDE, _LEAST_SIDE = 0.995, 16, 8
+# A copy also disagrees with its image at most this much of what the image's lookalikes do.
+_SHARE_OF_THE_LOOKALIKES = 0.15
+_LOOKALIKES, _RANK_OF_THE_LOOKALIKES = 3, 48
+_VALUES_AT_ONCE, _PAIRS_AT_ONCE = 2**17, 64
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Distinct images, of which `take` gives any rows as uint8 [N, H, W, C]."""
+
+    take: Callable[[Indices], Pixels]
+    count: int
+    shape: tuple[int, int, int]
+
+    def descriptors(self) -> Descriptors:
+        rows = batches(np.arange(self.count), _PAIRS_AT_ONCE)
+        return describe(map(self.thumbnails, rows), self.count)
+
+    def thumbnails(self, rows: Indices) -> Floats:
+        size = 1 + _VALUES_AT_ONCE // math.prod(self.shape)
+        return np.concatenate([thumbnails(self.take(batch)) for batch in batches(rows, size)])
+
+
+def find_near_copies(pictures: Pictures, descriptors: Descriptors, class_sizes: Indices) -> Indices:
+    """Numbers that are equal for pictures joined by any chain of near-copies.
+
+    `class_sizes` has the size of each picture's class. A pair must agree far better than the
+    lookalikes of either do. That keeps apart the trousers of a catalogue, or the frames of a fixed
+    camera, which all agree well.
+    """
+    units, side = np.arange(pictures.count), min(pictures.shape[:2])
+    if side < _LEAST_SIDE:
+        return units
+    least = _LEAST_AGREEMENT if side >= _TINY_SIDE else _LEAST_AGREEMENT_OF_TINY_IMAGES
+    suspects, lookalikes = _neighbours(descriptors, class_sizes)
+    tries = _PAIRS_OF_A_SMALL_SET // pictures.count if side >= _TINY_SIDE else 1
+    patience = np.full(pictures.count, max(tries, 1))
+    usual = np.full(pictures.count, np.nan, np.float32)
+
+    def compare(rows: Indices, others: Indices) -> Floats:
+        return _agreements(pictures, descriptors, rows, others)
+
+    for others in suspects.T:
+        rows = np.flatnonzero((patience > 0) & (units != units[others]))
+        pairs, asked = np.unique(np.sort([rows, others[rows]], 0), axis=1, return_inverse=True)
+        agreements = compare(*pairs)
+        close = agreements >= least
+        new = np.unique(pairs[:, close])
+        new = new[np.isnan(usual[new])]
+        usual[new] = np.max([compare(new, each) for each in lookalikes[new].T], 0)
+        close &= 1.0001 - agreements < _SHARE_OF_THE_LOOKALIKES * (1 - usual[pairs].max(0))
+        patience[rows] -= ~close[asked]
+        units = joined(units, *pairs[:, close])
+    return units
+
+
+def joined(units: Indices, rows: Indices, others: Indices) -> Indices:
+    """`units`, in which each of `rows` has joined the unit of its other. Order is kept."""
+    if not len(rows):
+        return units
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(rows)), (units[rows], units[others])), (units.max() + 1,) * 2)
+    components: Indices = connected_components(links, directed=False)[1].astype(np.int64)
+    return components[units]
+
+
+def _neighbours(descriptors: Descriptors, class_sizes: Indices) -> tuple[Indices, Indices]:
+    """For each image: its suspects, likeliest first, and a few lookalikes from further down.
+
+    A place that cannot be filled holds the image itself.
+    """
+    own = np.arange(len(descriptors))[:, None]
+    suspects, lookalikes = own.repeat(_SUSPECTS, 1), own.repeat(_LOOKALIKES, 1)
+    likeness = np.full(suspects.shape, -1, np.float16)
+    for probe, rows, columns, alike in similarities(descriptors, descriptors):
+        alike[rows[:, None] == columns] = -2
+        order = _highest_first(alike, _SUSPECTS if probe else _RANK_OF_THE_LOOKALIKES + _LOOKALIKES)
+        if not probe:
+            first = np.minimum(class_sizes[rows, None] // 3, order.shape[1] - _LOOKALIKES - 1)
+            ranks = (first + np.arange(_LOOKALIKES)).clip(min=0)
+            lookalikes[rows] = columns[np.take_along_axis(order, ranks, 1)]
+        found = np.c_[likeness[rows], np.take_along_axis(alike, order[:, :_SUSPECTS], 1)]
+        best = _highest_first(found, _SUSPECTS)
+        likeness[rows] = np.take_along_axis(found, best, 1)
+        suspects[rows] = np.take_along_axis(np.c_[suspects[rows], columns[order]], best, 1)
+    return suspects, lookalikes
+
+
+def _highest_first(values: Floats, count: int) -> Indices:
+    """The places of the `count` highest values of each row."""
+    count = min(count, values.shape[1])
+    places = np.argpartition(-values, count - 1, axis=1)[:, :count]
+    return np.take_along_axis(places, np.argsort(-np.take_along_axis(values, places, 1)), 1)
+
+
+def _agreements(
+    pictures: Pictures, descriptors: Descriptors, rows: Indices, others: Indices
+) -> Floats:
+    agreements = np.empty(len(rows), np.float32)
+    for batch in batches(np.arange(len(rows)), _PAIRS_AT_ONCE):
+        first, second = rows[batch], others[batch]
+        squares = pictures.thumbnails(first)
+        orientations = best_orientations(descriptors[first], descriptors[second])
+        for each in ORIENTATIONS[1:]:
+            squares[orientations == each] = turned(squares[orientations == each], each)
+        agreements[batch] = agreement(squares, pictures.thumbnails(second))
+    return agreements

@@ -1,0 +1,96 @@
+"""Which split each image of a run is in, by its content, so that no image ever changes sides."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattnas.data.descriptors import LENGTH, Descriptors, similarities
+from wattnas.data.images import SPLITS, Indices
+
+LEFT_OUT = len(SPLITS)
+"""Stands beside the indices of `SPLITS`, for an image that is in none."""
+UNKNOWN = -1
+
+_ENTRY = np.dtype(
+    [("digest", "<u8"), ("split", "u1"), ("twins", "<u4"), ("sketch", "u1", (LENGTH + 7) // 8)]
+)
+_SAME_SKETCH = 0.7  # 85% of the bits agree. Saving a photo anew keeps about 97%.
+
+
+@dataclass(frozen=True, eq=False)
+class SplitRecord:
+    """One entry for each image, and after those one for each that an earlier run had.
+
+    An entry has the `digest` of the image's content and its `split`. Near-copies share a number in
+    `twins`. The `sketch` holds the signs of the image's descriptor, by which it is still known
+    after it has been resized or saved in another format.
+    """
+
+    entries: NDArray[Any]
+
+    @classmethod
+    def of(
+        cls,
+        digests: NDArray[np.uint64],
+        splits: Indices,
+        twins: Indices,
+        sketches: NDArray[np.uint8],
+    ) -> Self:
+        return cls(np.rec.fromarrays([digests, splits, twins, sketches], _ENTRY))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Raises `ValueError` if `content` is not what `to_bytes` gives."""
+        entries = np.frombuffer(content, _ENTRY)
+        if entries["split"].max() > LEFT_OUT:
+            raise ValueError("there is no such split")
+        return cls(entries)
+
+    def to_bytes(self) -> bytes:
+        return self.entries.tobytes()
+
+    def find(self, digests: NDArray[np.uint64]) -> Indices:
+        """The entry of each digest, or `UNKNOWN`. Of equal images, the one that is in a split."""
+        known = self.entries["digest"]
+        order = np.lexsort((self.entries["split"], known))
+        places = order[np.searchsorted(known[order], digests).clip(max=len(known) - 1)]
+        return np.where(known[places] == digests, places, UNKNOWN)
+
+    def splits_by_content(self, digests: NDArray[np.uint64]) -> Indices:
+        """The split that each image had, or `UNKNOWN`."""
+        places = self.find(digests)
+        return np.where(places == UNKNOWN, UNKNOWN, self.entries["split"].astype(np.int64)[places])
+
+    def splits_by_look(self, digests: NDArray[np.uint64], sketches: NDArray[np.uint8]) -> Indices:
+        """The split of the image that has gone and that a new one looks like, or `UNKNOWN`."""
+        gone, new = self._without(digests), np.flatnonzero(self.find(digests) == UNKNOWN)
+        splits, best = np.full(len(digests), UNKNOWN), np.full(len(digests), _SAME_SKETCH)
+        if len(gone) and len(new):
+            for _, rows, columns, alike in similarities(
+                _signs(sketches[new]), _signs(gone["sketch"])
+            ):
+                closer = alike.max(1) > best[new[rows]]
+                best[new[rows[closer]]] = alike.max(1)[closer]
+                splits[new[rows[closer]]] = gone["split"][columns[alike.argmax(1)[closer]]]
+        return splits
+
+    def with_the_rest_of(self, earlier: "SplitRecord") -> Self:
+        """Add the images that have gone, as inherited weights have seen some that may come back."""
+        gone = earlier._without(self.entries["digest"])
+        numbers = np.unique(gone["twins"], return_inverse=True)[1]
+        gone["twins"] = numbers + self.entries["twins"].max() + 1
+        return type(self)(np.concatenate([self.entries, gone]))
+
+    def _without(self, digests: NDArray[np.uint64]) -> NDArray[Any]:
+        return self.entries[~np.isin(self.entries["digest"], digests)]
+
+
+def sketches_of(descriptors: Descriptors) -> NDArray[np.uint8]:
+    return np.packbits(descriptors > 0, axis=1)
+
+
+def _signs(sketches: NDArray[np.uint8]) -> Descriptors:
+    size = np.float16(LENGTH**-0.5)
+    return np.where(np.unpackbits(sketches, axis=1, count=LENGTH), size, -size)
