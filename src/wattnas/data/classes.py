@@ -9,6 +9,7 @@ from wattnas.data.collection import Collection
 from wattnas.data.images import LONG_NAMES, Label, abridged
 from wattnas.data.limits import check_classes
 from wattnas.errors import UserError
+from wattnas.tabular import excerpt
 
 _LIKELY_MISSPELLING = 0.8  # of difflib's similarity
 
@@ -59,8 +60,10 @@ def labels_of(collection: Collection) -> list[Label]:
             advice = f"Add training images, or remove those from the {LONG_NAMES[name]} split."
             raise UserError(
                 f"The {LONG_NAMES[name]} split has classes with no training images: "
-                f"{abridged(unknown)}. {f'Did you mean {meant[0]}?' if meant else advice}"
+                f"{abridged(excerpt(str(each)) for each in unknown)}. "
+                + (f"Did you mean {meant[0]}?" if meant else advice)
             )
     if len(known) < 2:
-        raise UserError(f"Every training image has the label {known.pop()}. Add a second class.")
+        label = excerpt(str(known.pop()))
+        raise UserError(f"Every training image has the label {label}. Add a second class.")
     return sorted(known)

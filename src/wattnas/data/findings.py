@@ -118,5 +118,5 @@ class Findings:
         if self.names:
             return self.names[row]
         given = self.rows.given
-        part = f"{SPLITS[given[row]]} " * (given[0] != given[-1])
+        part = f"{SPLITS[given[row]]} " * bool(given[0] != given[-1])
         return f"{part}image {row - np.searchsorted(given, given[row])}"

@@ -2,19 +2,28 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wattnas.data.cache import cache_folder, write_atomically
 from wattnas.data.classes import labels_of
 from wattnas.data.collection import Collection, Part
 from wattnas.data.images import SPLITS, Indices, Label
 from wattnas.data.near_copies import Pictures, find_near_copies
 from wattnas.data.resize import Pixels
 from wattnas.data.split_record import UNKNOWN, SplitRecord, sketches_of
+
+logger = logging.getLogger(__name__)
+
+_CACHED_FROM = 2000  # images
+_CACHE_FORMAT = 1  # Raise this when the same images would get other twins or sketches.
 
 
 @dataclass(frozen=True)
@@ -50,19 +59,39 @@ class Inventory:
             fingerprint.update(array.tobytes())
         _, firsts, pictures = np.unique(pixel_digests, return_index=True, return_inverse=True)
 
+        hashed = fingerprint.hexdigest()[:16]
         digests = np.concatenate([part.digests for part in parts])
         if earlier and UNKNOWN not in (places := earlier.find(digests)):
             known = earlier.entries[places]
             twins, sketches = np.unique(known["twins"], return_inverse=True)[1], known["sketch"]
         else:
-            distinct = Pictures(
-                lambda at: _take(parts, firsts[at]), len(firsts), collection.rule.shape
+            shape = collection.rule.shape
+            distinct = Pictures(lambda at: _take(parts, firsts[at]), len(firsts), shape)
+            twins, sketches = (
+                each[pictures] for each in _compare(distinct, labels[firsts], hashed)
             )
-            descriptors, own = distinct.descriptors(), labels[firsts]
-            twins = find_near_copies(distinct, descriptors, np.bincount(own)[own])[pictures]
-            sketches = sketches_of(descriptors)[pictures]
-        hashed = fingerprint.hexdigest()[:16]
         return cls(classes, given, labels, digests, pictures, twins, groups, sketches, hashed)
+
+
+def _compare(pictures: Pictures, labels: Indices, fingerprint: str) -> tuple[Indices, NDArray[Any]]:
+    """The twins and the sketches of `pictures`. Those of a large set are kept in the cache."""
+    entry = None
+    if pictures.count >= _CACHED_FROM:
+        entry = cache_folder() / "twins" / f"{fingerprint}-{_CACHE_FORMAT}.npz"
+        with (
+            suppress(OSError, ValueError, KeyError, EOFError, BadZipFile),  # Then compare again.
+            entry.open("rb") as cached,
+            np.load(cached) as stored,
+        ):
+            return stored["twins"], stored["sketches"]
+        logger.info(f"Looking for near-copies among {pictures.count:,} images")
+    descriptors = pictures.descriptors()
+    twins = find_near_copies(pictures, descriptors, labels)
+    sketches = sketches_of(descriptors)
+    if entry:
+        with suppress(OSError), write_atomically(entry) as stream:
+            np.savez(stream, twins=twins, sketches=sketches)
+    return twins, sketches
 
 
 def _groups(names: Sequence[str], count: int) -> Indices:

@@ -5,7 +5,9 @@ the constants are under "Near-copies" in docs/benchmarks.md.
 """
 
 import math
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +28,7 @@ from wattnas.data.images import Indices
 from wattnas.data.resize import Pixels
 
 _SUSPECTS = 8
+_MOSTLY_COPIES = 0.5  # With at most this share of originals, those are compared once more.
 _PAIRS_OF_A_SMALL_SET = 8000  # A large set gives up on an image at its first false suspect.
 _LEAST_AGREEMENT = 0.88
 # Under 16 pixels different digits reach 0.99, and under 8 there is no detail to compare.
@@ -34,6 +37,7 @@ _LEAST_AGREEMENT_OF_TINY_IMAGES, _TINY_SIDE, _LEAST_SIDE = 0.995, 16, 8
 _SHARE_OF_THE_LOOKALIKES = 0.15
 _LOOKALIKES, _RANK_OF_THE_LOOKALIKES = 3, 48
 _VALUES_AT_ONCE, _PAIRS_AT_ONCE = 2**17, 64
+_MOST_THREADS, _PAIRS_FOR_A_THREAD = 4, 2000
 
 
 @dataclass(frozen=True)
@@ -53,12 +57,22 @@ class Pictures:
         return np.concatenate([thumbnails(self.take(batch)) for batch in batches(rows, size)])
 
 
-def find_near_copies(pictures: Pictures, descriptors: Descriptors, class_sizes: Indices) -> Indices:
-    """Numbers that are equal for pictures joined by any chain of near-copies.
+def find_near_copies(pictures: Pictures, descriptors: Descriptors, labels: Indices) -> Indices:
+    """Numbers that are equal for pictures joined by any chain of near-copies."""
+    units = _link_suspects(pictures, descriptors, np.bincount(labels)[labels])
+    firsts = np.unique(units, return_index=True)[1]
+    if len(firsts) > _MOSTLY_COPIES * pictures.count:
+        return units
+    # Close copies may have filled every place for a suspect, and so hidden the more distant ones.
+    fewer = Pictures(lambda rows: pictures.take(firsts[rows]), len(firsts), pictures.shape)
+    return find_near_copies(fewer, descriptors[firsts], labels[firsts])[units]
 
-    `class_sizes` has the size of each picture's class. A pair must agree far better than the
-    lookalikes of either do. That keeps apart the trousers of a catalogue, or the frames of a fixed
-    camera, which all agree well.
+
+def _link_suspects(pictures: Pictures, descriptors: Descriptors, class_sizes: Indices) -> Indices:
+    """Join each picture with those of its suspects that agree with it.
+
+    A pair must agree far better than the lookalikes of either do. That keeps apart the trousers of
+    a catalogue, or the frames of a fixed camera, which all agree well.
     """
     units, side = np.arange(pictures.count), min(pictures.shape[:2])
     if side < _LEAST_SIDE:
@@ -67,7 +81,7 @@ def find_near_copies(pictures: Pictures, descriptors: Descriptors, class_sizes: 
     suspects, lookalikes = _neighbours(descriptors, class_sizes)
     tries = _PAIRS_OF_A_SMALL_SET // pictures.count if side >= _TINY_SIDE else 1
     patience = np.full(pictures.count, max(tries, 1))
-    usual = np.full(pictures.count, np.nan, np.float32)
+    usual = np.full(lookalikes.shape, np.nan, np.float32)
 
     def compare(rows: Indices, others: Indices) -> Floats:
         return _agreements(pictures, descriptors, rows, others)
@@ -77,10 +91,11 @@ def find_near_copies(pictures: Pictures, descriptors: Descriptors, class_sizes: 
         pairs, asked = np.unique(np.sort([rows, others[rows]], 0), axis=1, return_inverse=True)
         agreements = compare(*pairs)
         close = agreements >= least
-        new = np.unique(pairs[:, close])
-        new = new[np.isnan(usual[new])]
-        usual[new] = np.max([compare(new, each) for each in lookalikes[new].T], 0)
-        close &= 1.0001 - agreements < _SHARE_OF_THE_LOOKALIKES * (1 - usual[pairs].max(0))
+        for theirs, known in zip(lookalikes.T, usual.T, strict=True):
+            new = np.unique(pairs[:, close])
+            new = new[np.isnan(known[new])]
+            known[new] = compare(new, theirs[new])
+            close &= 1.0001 - agreements < _SHARE_OF_THE_LOOKALIKES * (1 - known[pairs].max(0))
         patience[rows] -= ~close[asked]
         units = joined(units, *pairs[:, close])
     return units
@@ -131,11 +146,16 @@ def _agreements(
     pictures: Pictures, descriptors: Descriptors, rows: Indices, others: Indices
 ) -> Floats:
     agreements = np.empty(len(rows), np.float32)
-    for batch in batches(np.arange(len(rows)), _PAIRS_AT_ONCE):
+
+    def compare(batch: Indices) -> None:
         first, second = rows[batch], others[batch]
         squares = pictures.thumbnails(first)
         orientations = best_orientations(descriptors[first], descriptors[second])
         for each in ORIENTATIONS[1:]:
             squares[orientations == each] = turned(squares[orientations == each], each)
         agreements[batch] = agreement(squares, pictures.thumbnails(second))
+
+    threads = min(_MOST_THREADS, os.cpu_count() or 1, 1 + len(rows) // _PAIRS_FOR_A_THREAD)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(compare, batches(np.arange(len(rows)), _PAIRS_AT_ONCE)))
     return agreements

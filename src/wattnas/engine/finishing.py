@@ -17,13 +17,14 @@ from wattnas.engine.timetable import Timetable
 from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Trainee
-from wattnas.runs.records import Candidate, Final
+from wattnas.runs.records import Candidate, Final, Stage
 from wattnas.training.workbench import Failure, Job, Outcome
 
 logger = logging.getLogger(__name__)
 
 _MEASURING_SHARE = 0.08
 _CLOSING_SECONDS = 0.7
+_PEAK_FOR_TRAINED_WEIGHTS = 0.2  # of the learning rate; all of it would undo their training
 
 
 def choose(lab: Lab, finalists: Sequence[Candidate]) -> None:
@@ -67,6 +68,8 @@ class _Finishing:
         seed = Random(f"{lab.settings.seed}:{round_.number}:{candidate.id}:{trainee.pieces}")
         # Spare cores become threads, except in a counted run, which has to repeat.
         threads = lab.workers.slots // len(self._timetable.unfinished) if round_.budget else 1
+        if candidate.came_trained:
+            allowance = replace(allowance, peak=_PEAK_FOR_TRAINED_WEIGHTS)
         job = Job(
             candidate.design.architecture,
             allowance,
@@ -129,12 +132,11 @@ class _Finishing:
         )
 
     def _record_final(self, trainee: Trainee, outcome: Outcome) -> None:
-        """A candidate that was a finalist before keeps the better of its two models."""
         journal, number = self._lab.journal, self._lab.clock.round.number
         candidate, result = journal.candidates[trainee.candidate], outcome.examination
         assert result
         full, stage = self._lab.stage_of(outcome, trainee.images, trainee.seconds, trainee.losses)
-        if not candidate.final or stage.valid_accuracy > candidate.final.stage.valid_accuracy:
+        if self._replaces_the_earlier_model(candidate, stage):
             final = Final(number, stage, full.energy, full.test_accuracy, result.confusion)
             candidate = replace(candidate, final=final, energy=candidate.energy or full.energy)
             name = partial(files.finalist_file, candidate.id, number)
@@ -143,6 +145,31 @@ class _Finishing:
         journal.put(candidate)  # first, or Ctrl-C could save a trainee as done without its model
         self._update(trainee)
         journal.commit()
+
+    def _replaces_the_earlier_model(self, candidate: Candidate, stage: Stage) -> bool:
+        """A candidate that was a finalist before keeps the better of its two models.
+
+        A seed model that is trained for the first time always takes the new weights, since its own
+        score may owe something to images that it has seen. `wattnas train` says what happened.
+        """
+        if not (earlier := candidate.final):
+            return True
+        is_better = stage.valid_accuracy > earlier.stage.valid_accuracy
+        if is_better or self._lab.clock.round.subject is None:
+            return is_better
+        score = self._lab.journal.snapshot().estimator.valid
+        finding = (
+            f"Training did not improve candidate {candidate.id} on validation: it reached "
+            f"{score(stage.valid_accuracy)}, and had {score(earlier.stage.valid_accuracy)}."
+        )
+        if earlier.stage.images == 0:
+            file = self._lab.journal.folder / files.finalist_file(
+                candidate.id, earlier.round, "onnx"
+            )
+            logger.warning(f"{finding} It has the new weights; the model as it came is {file}.")
+            return True
+        logger.warning(f"{finding} It keeps its earlier weights.")
+        return False
 
     def _update(self, trainee: Trainee) -> None:
         trainees = self._lab.clock.round.trainees or ()

@@ -8,7 +8,7 @@ METRIC_NAMES = {"mean-recall": "mean recall", "accuracy": "accuracy", "macro-f1"
 
 _Z_OF_THE_INTERVAL = NormalDist().inv_cdf(0.975)
 # Both were fitted on training folders of photos; see "Scores" in docs/benchmarks.md.
-_Z_OF_THE_ASSURANCE = 0.5
+_Z_OF_THE_ASSURANCE = 0.6
 _SHARE_OF_THE_LUCK = 0.2
 
 
@@ -74,7 +74,10 @@ class AccuracyEstimator:
         return Score(accuracy, interval, _decimals(images))
 
     def assured(self, valid_accuracy: float) -> float:
-        """The accuracy that a model with this validation score has on new images 4 times in 5."""
+        """The accuracy to count on for new images.
+
+        The cheapest model that is assured of a figure has that figure about 4 times in 5.
+        """
         if not self.valid_images:
             return valid_accuracy
         return _wilson(valid_accuracy, self.valid_images, -_Z_OF_THE_ASSURANCE - self._luck)

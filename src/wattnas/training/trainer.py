@@ -31,12 +31,13 @@ class Allowance:
     """Training ends after `images` or `seconds`, whichever comes first; at least one is finite.
 
     The learning rate rises and falls once over 0 to 1, and this training covers `span` of that,
-    so a long training can be done in pieces.
+    so a long training can be done in pieces. At its peak it is `peak` times the recipe's rate.
     """
 
     images: float = math.inf
     seconds: float = math.inf
     span: tuple[float, float] = (0.0, 1.0)
+    peak: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def train(
             first + (before + min(done, 1)) / 2 * (last - first),
             stopping.progress(images_before + seen - batch_size / 2),
         )
-        pace = _pace(progress) * min(step / _WARM_UP_STEPS, 1)
+        pace = allowance.peak * _pace(progress) * min(step / _WARM_UP_STEPS, 1)
         optimiser.step(pace, images_before // batch_size + step - 1)
 
         recent.append(loss.detach())
