@@ -101,6 +101,12 @@ def test_a_whole_front_is_measured_and_estimates_say_so(digits_run, cli):
     assert cli("show", digits_run.folder).stdout.count("J (est.)") >= estimates
 
 
+def test_the_data_is_reported_without_a_search_or_torch(cli):
+    done = cli("data", "digits", "--json", "--set=test_fraction=0.1", **LISTING_IMPORTS)
+    assert json.loads(done.stdout)["images"] == {"train": 1318, "valid": 300, "test": 179}
+    assert "torch" not in imported(done)
+
+
 def test_doctor_names_the_device_the_sensor_and_the_data(cli):
     report = cli("doctor").stdout
     assert all(word in report for word in ("Training: on c", "Energy on", "fashion-mnist:"))

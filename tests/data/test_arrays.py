@@ -113,7 +113,7 @@ def test_data_too_large_for_memory_is_refused_before_it_is_read():
 
 
 def test_loading_holds_about_one_copy_of_the_pixels(tmp_path, noise):
-    images = noise(4000, 32, 32, 3)
+    images = noise(4000, 48, 64, 3)
     np.savez(tmp_path / "a.npz", x=images, y=np.arange(4000) % 2)
     tracemalloc.start()
     load_images(tmp_path / "a.npz")

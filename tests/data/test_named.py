@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import tarfile
+import time
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -10,6 +11,7 @@ from threading import Thread
 import numpy as np
 import pytest
 
+import wattnas
 from wattnas.data.load import load_images
 from wattnas.data.named import DOWNLOADS, named_sets_status
 from wattnas.errors import UserError
@@ -58,6 +60,28 @@ def test_a_set_downloads_once(served, tmp_path):
     assert load_images("fashion-mnist").fingerprint == first.fingerprint
     assert first.classes[::9] == ("T-shirt/top", "Ankle boot")
     assert named_sets_status()["fashion-mnist"] == f"found in {tmp_path / 'cache/fashion-mnist'}"
+
+
+@pytest.mark.usefixtures("fashion")
+def test_a_download_shows_progress_and_costs_no_budget(tmp_path, monkeypatch, caplog):
+    now, send, delay = time.monotonic, SimpleHTTPRequestHandler.copyfile, []
+
+    def slowly(*arguments):
+        delay.append(100)
+        send(*arguments)
+
+    def stop(progress):
+        raise KeyboardInterrupt(progress.seconds_left)
+
+    monkeypatch.setattr(time, "monotonic", lambda: now() + sum(delay))
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "copyfile", slowly)
+    caplog.set_level("INFO", "wattnas")
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        wattnas.search(
+            "fashion-mnist", out=tmp_path / "run", budget=90, workers=1, on_progress=stop
+        )
+    assert 60 < stopped.value.args[0] < 90
+    assert "train-images-idx3-ubyte.gz: 0.0 of 0.0 MB" in caplog.text
 
 
 @pytest.mark.usefixtures("fashion")
@@ -124,6 +148,8 @@ def test_debians_fashion_mnist_keeps_the_official_test_set(idx_bytes):
     if not DOWNLOADS["fashion-mnist"].debian_folder.is_dir():
         pytest.skip("dataset-fashion-mnist is not installed")
     data = load_images("fashion-mnist")
-    assert (len(data.train), len(data.valid)) == (55_000, 5000)
+    # About one training image in a hundred is a near-copy of a test image, and is left out.
+    assert 54_000 < len(data.train) < 55_000
+    assert np.bincount(data.valid.labels) == pytest.approx([500] * 10, abs=15)
     official = idx_bytes(data.test.images[..., 0])
     assert hashlib.md5(official).hexdigest() == "8181f5470baa50b63fa0f6fddb340f0a"

@@ -92,13 +92,13 @@ def test_a_given_test_split_stays_whole_and_its_copies_leave_train(tmp_path):
     data = load_images(path)
     assert numbers(data.test) == list(test)
     assert sorted(numbers(data.train) + numbers(data.valid)) == list(range(38))
-    assert "Left out of train, as copies of held-out images: 2" in data.report()
+    assert "Left out of train, as copies of images in another split: 2" in data.report()
     assert "Duplicates: 3" in data.report()
     assert "conflicting labels: 1" in data.report()
 
 
 def test_saved_data_opens_mapped_and_unchanged(tmp_path, photos, contents):
-    root = photos("cat", "Cat")
+    root = photos("cat", "Cat", "dog")
     (root / "cat/bad.jpg").touch()
     data = load_images(root)
     data.save(tmp_path / "saved")
@@ -107,4 +107,4 @@ def test_saved_data_opens_mapped_and_unchanged(tmp_path, photos, contents):
     assert isinstance(opened.train.images, np.memmap)
     assert contents(opened) == contents(data)
     assert (opened.fingerprint, opened.report()) == (data.fingerprint, data.report())
-    assert "differ only in letter case" in opened.report()
+    assert "taken as one class: Cat" in opened.report()

@@ -14,6 +14,7 @@ from sklearn.datasets import load_digits
 
 import wattnas
 from wattnas.errors import UserError
+from wattnas.runs.folder import read_split_record
 from wattnas.runs.journal import Journal
 from wattnas.runs.ledger import Trainee
 from wattnas.training.bench import Failure
@@ -201,7 +202,7 @@ def test_on_other_hardware_all_is_timed_again_once(copy, quick, undisturbed, mon
     here, broken = run.candidates[0].energy, run.candidates[3].design.architecture
     there = replace(here, device="another")
     header = replace(run.header, settings=run.header.settings | {"module_archive": True})
-    journal = Journal.create(copy, header)
+    journal = Journal.create(copy, header, read_split_record(copy))
     journal.ledger = run.ledger
     for each in run.candidates:
         modules = tuple(replace(module, energy=there) for module in each.modules)

@@ -99,9 +99,36 @@ def test_someone_elses_onnx_file_comes_with_its_weights_and_its_scaling(
     done = cli("search", "digits", *options.split(), *quick_options, cwd=tmp_path)
     assert "pixels from -1 to 1" in done.stdout
     assert first_accuracy(wattnas.open(tmp_path / "run")[0]) == pytest.approx(accuracy)
+    assert (
+        "unknown which images theirs.onnx was trained on" in wattnas.open(tmp_path / "run")[0].doubt
+    )
     (tmp_path / "theirs.onnx").unlink()
     cli("search", "digits", *options.split(), *quick_options, "--evaluations=6", cwd=tmp_path)
     assert len(wattnas.open(tmp_path / "run").candidates) == 6
+
+
+def test_training_a_seed_changes_its_weights_and_a_spent_budget_says_so(search, digits_run, caplog):
+    run = search(digits_run.folder, evaluations=1)
+    trained = wattnas.train("digits", 0, out=run.folder, budget=2, workers=1)
+    assert trained.images_trained > 0
+    assert trained.onnx() != run[0].onnx()
+    assert trained.valid_accuracy > run[0].valid_accuracy - 0.03
+    wattnas.train("digits", 0, out=run.folder, budget=2, workers=1)
+    assert "nothing was trained" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("model.tflite", "is a LiteRT .* Convert it to ONNX"),
+        ("model.H5", "is a Keras model"),
+        ("model.bin", "Cannot start from .* Give an ONNX file"),
+    ],
+)
+def test_another_frameworks_model_is_named_as_such(search, tmp_path, name, message):
+    (tmp_path / name).write_bytes(b"\x89HDF\xff\x00")
+    with pytest.raises(UserError, match=message):
+        search(tmp_path / name)
 
 
 def test_a_grammar_that_cannot_spell_the_seed_says_where(search, tmp_path):

@@ -150,3 +150,10 @@ def test_a_size_can_be_a_height_and_a_width():
 def test_a_count_that_could_be_misread_is_refused(text):
     with pytest.raises(UserError, match="write it like"):
         Settings.merged({"max_macs": text})
+
+
+@pytest.mark.parametrize("text", ["# mine\ncost: macs\n", "---\nseed: 1", "[search]\nseed = 1\n"])
+def test_a_config_in_another_language_is_named_as_such(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(UserError, match="looks like YAML, TOML or INI"):
+        read_config(tmp_path / "config.yaml")

@@ -16,10 +16,12 @@ import onnx
 import pytest
 import torch
 from PIL import Image
+from sklearn.datasets import load_digits
 from sklearn.metrics import balanced_accuracy_score
 
 import wattnas
 from wattnas.data.load import load_images
+from wattnas.engine.run_data import reload
 from wattnas.inference.model import OnnxModel
 from wattnas.predictors import SavedPredictor
 
@@ -106,12 +108,50 @@ def test_files_of_a_newer_version_are_refused(copy, tmp_path):
     change(copy, "UPDATE run SET header = json_set(header, '$.settings.novelty', 1)")
     with pytest.raises(wattnas.UserError, match=r"cannot read \(novelty\)\. Upgrade wattnas"):
         wattnas.search("digits", out=copy, evaluations=7, **SETTINGS)
-    change(copy, "PRAGMA user_version = 2")
+    change(copy, "PRAGMA user_version = 3")
     with pytest.raises(wattnas.UserError, match="written by a newer wattnas"):
         wattnas.open(copy)
 
     model = onnx.load(V1 / "model.onnx")
-    next(each for each in model.metadata_props if each.key == "wattnas_format").value = "2"
+    next(each for each in model.metadata_props if each.key == "wattnas_format").value = "3"
     onnx.save(model, tmp_path / "newer.onnx")
-    with pytest.raises(wattnas.UserError, match=r"has format .*2.*Upgrade wattnas"):
+    with pytest.raises(wattnas.UserError, match=r"has format .*3.*Upgrade wattnas"):
         list(wattnas.predict(tmp_path / "newer.onnx", tmp_path))
+
+
+def write_scans(root):
+    """Data that is read in another way today: for its splits, spellings, depth and near-copies."""
+    digits = load_digits()
+    for number, (image, label) in enumerate(zip(digits.images[:400], digits.target, strict=False)):
+        if label < 3:
+            folder = root / ("Glass", "glass", "metal")[label] / ("test", "train")[number % 4 > 0]
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, pixels in (("a", image), ("b", image[:, ::-1])):
+                Image.fromarray((pixels * 900).astype(np.uint16)).save(
+                    folder / f"{number}{name}.png"
+                )
+    return root
+
+
+def test_a_run_keeps_the_splits_and_pixels_that_it_had(tmp_path, caplog):
+    """`scans-run` is `search(write_scans(...), evaluations=2, **SETTINGS)`, with its path cut."""
+    caplog.set_level("INFO", "wattnas")
+    copy, scans = shutil.copytree(V1 / "scans-run", tmp_path / "run"), write_scans(tmp_path / "a")
+    data = reload(scans, wattnas.open(copy).record)
+    sums = [split.images.sum() for split in (data.train, data.valid, data.test)]
+    assert sums == [166434, 54495, 55407]  # as that release split them
+    assert len(wattnas.search(scans, out=copy, evaluations=3, **SETTINGS).candidates) == 3
+    assert "have a near-copy in training" in caplog.text
+
+
+def test_its_weights_are_in_doubt_only_once_its_data_is_gone(copy, tmp_path):
+    digits = load_digits()
+    fewer = digits.images[1:] / 16, digits.target[1:]
+    settings = SETTINGS | {"start_from": copy, "evaluations": 1}
+    known = wattnas.search(fewer, out=tmp_path / "known", **settings)[0]
+    assert known.doubt is None
+    assert known.valid_accuracy == pytest.approx(wattnas.open(copy).best().valid_accuracy, abs=1e-3)
+
+    change(copy, "UPDATE run SET header = json_set(header, '$.data.source', 'gone')")
+    unknown = wattnas.search(fewer, out=tmp_path / "unknown", **settings)[0]
+    assert "training images are unknown" in unknown.doubt

@@ -109,7 +109,7 @@ def test_a_killed_commit_is_read_past_without_a_write(copy, digits_run):
 
 def test_the_next_writer_clears_up_after_a_killed_one(copy, resume, digits_run):
     tear(copy)
-    (half := copy / "finalists" / ".0123.partial").write_bytes(b"half")
+    (half := copy / "finalists" / f".{'0f' * 16}.partial").write_bytes(b"half")
     Journal.resume(resume().record).commit()
     assert not half.exists()
     assert not (copy / "run.sqlite-journal").exists()
@@ -118,6 +118,18 @@ def test_the_next_writer_clears_up_after_a_killed_one(copy, resume, digits_run):
     tear(copy)
     Journal.create(copy, digits_run.record.header)
     assert wattnas.open(copy).candidates == []
+
+
+def test_extending_a_run_deletes_only_what_it_wrote(copy, resume):
+    names = "model.onnx", "notes.txt", "99-stage1.safetensors", ".mine.partial", "old/0.onnx"
+    (copy / "weights" / "old").mkdir()
+    for name in names:
+        (copy / "weights" / name).write_text(name)
+    ours = {*copy.glob("weights/*-stage*")} - {copy / "weights" / names[2]}
+    journal = Journal.resume(resume(evaluations=17).record)
+    journal.keep_weights_of([])
+    assert [(copy / "weights" / name).read_text() for name in names] == [*names]
+    assert not all(path.exists() for path in ours)
 
 
 def test_a_full_disk_is_explained_and_loses_nothing(copy, digits_run):

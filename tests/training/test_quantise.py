@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from typer.testing import CliRunner
 
 import wattnas
-from wattnas.api.quantising import Quantisation
+from wattnas.api.quantising import Quantisation, Quantiser, Version
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import ActivationName
 from wattnas.cli import app
@@ -145,9 +145,60 @@ def test_python_and_the_command_line_write_the_model_that_was_measured(
     moved, file = run.folder.with_name("moved.npz"), tmp_path / "cli.onnx"
     arguments = ["export", run.folder, file, "--int8", "--data", moved]
     shown = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False).output
-    assert f"int8     {result.int8.valid_accuracy:.2%}" in shown
+    assert f"int8     {result.int8.valid_accuracy:.0%} (" in shown
     from_python = run.best().export(tmp_path / "python.onnx", int8=True, data=digits)
     assert file.read_bytes() == from_python.read_bytes() == result.int8.onnx
+
+
+@pytest.fixture
+def in_int8(digits_run, monkeypatch):
+    """A front of three at 90%, 95% and 99%, given each one's (accuracy, seconds) in int8."""
+
+    def run_with(*figures):
+        finalists = [each for each in digits_run.record.candidates if each.final]
+        models = [
+            replace(each, id=n, design=replace(each.design, macs=n + 1), parent=None, final=final)
+            for n, (each, accuracy) in enumerate(zip(finalists, (0.9, 0.95, 0.99), strict=True))
+            for final in [
+                replace(each.final, stage=replace(each.final.stage, valid_accuracy=accuracy))
+            ]
+        ]
+        header = replace(digits_run.record.header, cost="macs", limits=Limits(seconds=1))
+
+        def quantise(_, pick):
+            accuracy, seconds = figures[pick.id]
+            energy = replace(pick.record.final.energy, seconds_per_image=seconds)
+            version = Version(str(pick.id).encode(), accuracy, None, energy)
+            return Quantisation(version, version, header.limits)
+
+        monkeypatch.setattr(Quantiser, "__call__", quantise)
+        return wattnas.Run(replace(digits_run.record, header=header, candidates=models))
+
+    return run_with
+
+
+@pytest.mark.parametrize(
+    ("figures", "wanted", "written"),
+    [
+        ([(0.9, 0.5), (0.95, 0.5), (0.99, 0.5)], 0.85, b"0"),
+        ([(0.84, 0.5), (0.95, 0.5), (0.99, 0.5)], 0.85, b"1"),
+        ([(0.86, 0.5), (0.95, 2), (0.99, 0.5)], 0.85, b"2"),
+        ([(0.86, 0.5), (0.95, 2), (0.99, 2)], 0.85, b"0"),
+        ([(0.9, 0.5), (0.95, 0.5), (0.99, 2)], None, b"1"),
+        ([(0.9, 0.5), (0.95, 0.5), (0.96, 0.5)], 0.97, None),
+        ([(0.9, 2), (0.95, 2), (0.99, 2)], None, None),
+    ],
+)
+def test_export_judges_the_int8_file(in_int8, tmp_path, figures, wanted, written):
+    run, file = in_int8(*figures), tmp_path / "m.onnx"
+    pick = run.cheapest(wanted) if wanted else run.best()
+    if written:
+        assert pick.export(file, int8=True).read_bytes() == written
+    else:
+        with pytest.raises(UserError, match=f"all the same with --id {pick.id}"):
+            pick.export(file, int8=True)
+        assert not file.exists()
+    assert run[pick.id].export(file, int8=True).read_bytes() == str(pick.id).encode()
 
 
 def test_data_that_moved_or_changed_is_asked_for(run, digits):

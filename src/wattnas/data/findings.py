@@ -58,6 +58,8 @@ class Findings:
             yield f"Duplicates: {duplicates:,}{kept}"
         if pictures > twins:
             yield f"Near-copies: {pictures - twins:,}{kept}"
+        if self.doubt:
+            yield f"Scores may be too high. {self.doubt}"
         if conflicts := self._sets(rows.twins, rows.labels):
             yield f"Images with conflicting labels: {len(conflicts):,}"
         for name, count in self.twins_in_training.items():
