@@ -9,7 +9,6 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from wattnas.data.load import load_images
 from wattnas.data.split_record import SplitRecord
-from wattnas.errors import UserError
 
 
 def scene(number):
@@ -114,10 +113,20 @@ def test_twins_of_given_test_images_are_counted_and_left_out_of_training(tmp_pat
     assert (len(data.train) + len(data.valid), len(data.test)) == (27, 9)
 
 
-def test_splits_that_share_every_photo_are_refused_with_the_count(tmp_path):
+def test_splits_that_share_every_photo_are_kept_and_doubted(tmp_path):
     twins = {name: ImageOps.mirror(image) for name, image in scenes(range(20), "test/").items()}
-    with pytest.raises(UserError, match="20 of those have a twin in training"):
-        load_images(write(tmp_path, scenes(range(20), "train/") | twins))
+    data = load_images(write(tmp_path, scenes(range(20), "train/") | twins))
+    assert (len(data.train), len(data.valid), len(data.test)) == (16, 4, 20)
+    assert "Test images with a twin in training: 20" in data.report()
+    assert data.findings.doubt.startswith("16 of 24 validation and test images have a near-copy")
+
+
+def test_a_small_defect_that_is_the_label_makes_no_copy():
+    defective = [scene(number) for number in range(30)]
+    for image in defective:
+        ImageDraw.Draw(image).ellipse((40, 30, 45, 35), "black")
+    data = load_images(([*map(scene, range(30)), *defective], [0] * 30 + [1] * 30))
+    assert data.summary()["conflicting_labels"] == []
 
 
 def test_the_files_that_need_a_look_are_named(tmp_path):
@@ -156,6 +165,16 @@ def test_images_keep_their_split_when_they_are_saved_anew(tmp_path, first_week):
     before, record = first_week
     anew = {n.replace("png", "jpg"): i.resize((80, 60)) for n, i in scenes(range(60)).items()}
     assert sides(load_images(write(tmp_path / "2", anew), seed=3, earlier=record)) == before
+
+
+def test_images_that_were_cropped_since_are_followed_and_noticed(tmp_path, first_week):
+    before, record = first_week
+    cropped = {name: each.crop((6, 4, 90, 68)) for name, each in scenes(range(60)).items()}
+    data = load_images(write(tmp_path / "2", cropped), seed=3, earlier=record)
+    assert sum(side == before[name] for name, side in sides(data).items()) > 55
+    assert data.findings.has_altered_images
+    others = load_images(write(tmp_path / "3", scenes(range(60, 120))), earlier=record)
+    assert not others.findings.has_altered_images
 
 
 def test_a_new_copy_follows_its_original(tmp_path, first_week):

@@ -133,15 +133,14 @@ def write_scans(root):
     return root
 
 
-def test_a_run_keeps_the_splits_and_pixels_that_it_had(tmp_path, caplog):
+def test_a_run_keeps_the_splits_and_pixels_that_it_had(tmp_path):
     """`scans-run` is `search(write_scans(...), evaluations=2, **SETTINGS)`, with its path cut."""
-    caplog.set_level("INFO", "wattnas")
     copy, scans = shutil.copytree(V1 / "scans-run", tmp_path / "run"), write_scans(tmp_path / "a")
     data = reload(scans, wattnas.open(copy).record)
     sums = [split.images.sum() for split in (data.train, data.valid, data.test)]
     assert sums == [166434, 54495, 55407]  # as that release split them
     assert len(wattnas.search(scans, out=copy, evaluations=3, **SETTINGS).candidates) == 3
-    assert "have a near-copy in training" in caplog.text
+    assert "have a near-copy in training" in wattnas.open(copy).best().doubt
 
 
 def test_its_weights_are_in_doubt_only_once_its_data_is_gone(copy, tmp_path):

@@ -63,8 +63,8 @@ class Quantisation:
         before, after = self.float32.valid_accuracy, self.int8.valid_accuracy
         if before - after > _CLEAR_LOSS:
             found.append(
-                "int8 is clearly less accurate for this model: "
-                f"{after:.1%} on validation, where float32 has {before:.1%}."
+                f"int8 is less accurate for this model, by {100 * (before - after):.0f} in 100 "
+                "on validation."
             )
         return found
 

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from wattnas.data.images import LONG_NAMES, SPLITS, Indices
 from wattnas.data.inventory import Inventory
-from wattnas.data.split_record import LEFT_OUT, SplitRecord
+from wattnas.data.split_record import LEFT_OUT, UNKNOWN, SplitRecord
 from wattnas.data.splits import units_of
 
 _TRAIN = SPLITS.index("train")
 _HARMLESS_SHARE = 0.02  # of held-out images with a twin in training
+_ALTERED_SHARE = 0.08  # of all images. Unrelated photos match loosely less often than that.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +40,25 @@ class Findings:
 
     @property
     def doubt(self) -> str | None:
-        """Why all scores may be too high. Only splits that an earlier run has fixed can leak."""
+        """Why all scores may be too high. Only splits that were given or are kept can leak."""
         held_out = (self.splits != _TRAIN) & (self.splits != LEFT_OUT)
         leaked = int((held_out & self._twins_of(self.splits == _TRAIN)).sum())
         if leaked <= _HARMLESS_SHARE * held_out.sum():
             return None
         return (
-            f"In the splits of an earlier run, which are kept, {leaked:,} of {held_out.sum():,} "
-            "validation and test images have a near-copy in training."
+            f"{leaked:,} of {held_out.sum():,} validation and test images have a near-copy in "
+            "training. A new search of these images, given without splits, keeps them apart."
         )
+
+    @property
+    def has_altered_images(self) -> bool:
+        """Whether many of the earlier run's images seem to have been cropped or tilted since.
+
+        Some of them will then have been taken for new, and may have changed their split.
+        """
+        rows, earlier = self.rows, self.earlier
+        loose = earlier.splits_by_look(rows.digests, rows.sketches)[1] if earlier else 0
+        return loose > _ALTERED_SHARE * len(rows.digests)
 
     def notes(self) -> Iterator[str]:
         """The report's lines with the counts."""
@@ -72,7 +83,9 @@ class Findings:
 
     def _notes_on_changes(self, earlier: SplitRecord) -> Iterator[str]:
         given, splits = self.rows.given, self.splits
-        if new := int((~np.isin(self.rows.digests, earlier.entries["digest"])).sum()):
+        unknown = earlier.splits_by_content(self.rows.digests) == UNKNOWN
+        unlike = earlier.splits_by_look(self.rows.digests, self.rows.sketches)[0] == UNKNOWN
+        if new := int((unknown & unlike).sum()):
             yield f"New since the earlier run: {new:,}; the others keep their splits"
         was_given = (given != _TRAIN) | np.isin(splits, given)
         if moved := int((was_given & (splits != given) & (splits != LEFT_OUT)).sum()):

@@ -23,7 +23,7 @@ from wattnas.data.split_record import UNKNOWN, SplitRecord, sketches_of
 logger = logging.getLogger(__name__)
 
 _CACHED_FROM = 2000  # images
-_CACHE_FORMAT = 1  # Raise this when the same images would get other twins or sketches.
+_CACHE_FORMAT = 2  # Raise this when the same images would get other twins or sketches.
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Pictures:
 
 def find_near_copies(pictures: Pictures, descriptors: Descriptors, labels: Indices) -> Indices:
     """Numbers that are equal for pictures joined by any chain of near-copies."""
-    units = _link_suspects(pictures, descriptors, np.bincount(labels)[labels])
+    units = _link_suspects(pictures, descriptors, labels)
     firsts = np.unique(units, return_index=True)[1]
     if len(firsts) > _MOSTLY_COPIES * pictures.count:
         return units
@@ -68,7 +68,7 @@ def find_near_copies(pictures: Pictures, descriptors: Descriptors, labels: Indic
     return find_near_copies(fewer, descriptors[firsts], labels[firsts])[units]
 
 
-def _link_suspects(pictures: Pictures, descriptors: Descriptors, class_sizes: Indices) -> Indices:
+def _link_suspects(pictures: Pictures, descriptors: Descriptors, labels: Indices) -> Indices:
     """Join each picture with those of its suspects that agree with it.
 
     A pair must agree far better than the lookalikes of either do. That keeps apart the trousers of
@@ -78,7 +78,7 @@ def _link_suspects(pictures: Pictures, descriptors: Descriptors, class_sizes: In
     if side < _LEAST_SIDE:
         return units
     least = _LEAST_AGREEMENT if side >= _TINY_SIDE else _LEAST_AGREEMENT_OF_TINY_IMAGES
-    suspects, lookalikes = _neighbours(descriptors, class_sizes)
+    suspects, lookalikes = _neighbours(descriptors, np.bincount(labels)[labels])
     tries = _PAIRS_OF_A_SMALL_SET // pictures.count if side >= _TINY_SIDE else 1
     patience = np.full(pictures.count, max(tries, 1))
     usual = np.full(lookalikes.shape, np.nan, np.float32)
@@ -90,7 +90,10 @@ def _link_suspects(pictures: Pictures, descriptors: Descriptors, class_sizes: In
         rows = np.flatnonzero((patience > 0) & (units != units[others]))
         pairs, asked = np.unique(np.sort([rows, others[rows]], 0), axis=1, return_inverse=True)
         agreements = compare(*pairs)
-        close = agreements >= least
+        # Between two classes, a small difference such as a defect may be the very label.
+        close = agreements >= np.where(
+            np.equal(*labels[pairs]), least, _LEAST_AGREEMENT_OF_TINY_IMAGES
+        )
         for theirs, known in zip(lookalikes.T, usual.T, strict=True):
             new = np.unique(pairs[:, close])
             new = new[np.isnan(known[new])]

@@ -17,6 +17,7 @@ _ENTRY = np.dtype(
     [("digest", "<u8"), ("split", "u1"), ("twins", "<u4"), ("sketch", "u1", (LENGTH + 7) // 8)]
 )
 _SAME_SKETCH = 0.7  # 85% of the bits agree. Saving a photo anew keeps about 97%.
+_LIKE_SKETCH, _LEAD = 0.45, 0.1  # A looser match counts if it is this far ahead of the next.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +64,22 @@ class SplitRecord:
         places = self.find(digests)
         return np.where(places == UNKNOWN, UNKNOWN, self.entries["split"].astype(np.int64)[places])
 
-    def splits_by_look(self, digests: NDArray[np.uint64], sketches: NDArray[np.uint8]) -> Indices:
-        """The split of the image that has gone and that a new one looks like, or `UNKNOWN`."""
+    def splits_by_look(
+        self, digests: NDArray[np.uint64], sketches: NDArray[np.uint8]
+    ) -> tuple[Indices, int]:
+        """Match new images with those that have gone, and return their splits or `UNKNOWN`.
+
+        The count is of the loose matches, which are of images that were cropped or tilted since.
+        """
         gone, new = self._without(digests), np.flatnonzero(self.find(digests) == UNKNOWN)
-        splits, best = np.full(len(digests), UNKNOWN), np.full(len(digests), _SAME_SKETCH)
-        if len(gone) and len(new):
-            for _, rows, columns, alike in similarities(
-                _signs(sketches[new]), _signs(gone["sketch"])
-            ):
-                closer = alike.max(1) > best[new[rows]]
-                best[new[rows[closer]]] = alike.max(1)[closer]
-                splits[new[rows[closer]]] = gone["split"][columns[alike.argmax(1)[closer]]]
-        return splits
+        splits, best = np.full(len(digests), UNKNOWN), np.full(len(digests), _LIKE_SKETCH)
+        signs = _signs(sketches[new]), _signs(gone["sketch"])
+        for _, rows, columns, alike in similarities(*signs) if len(gone) and len(new) else ():
+            second, first = np.sort(np.c_[np.zeros(len(rows)), alike])[:, -2:].T
+            found = (first > best[new[rows]]) & ((first > _SAME_SKETCH) | (first - second > _LEAD))
+            best[new[rows[found]]] = first[found]
+            splits[new[rows[found]]] = gone["split"][columns[alike.argmax(1)[found]]]
+        return splits, int(((splits != UNKNOWN) & (best <= _SAME_SKETCH)).sum())
 
     def with_the_rest_of(self, earlier: "SplitRecord") -> Self:
         """Add the images that have gone, as inherited weights have seen some that may come back."""

@@ -16,6 +16,7 @@ _SHARE = 0.1
 _TINY_SHARE, _TINY_IMAGES = 0.2, 300  # On fewer images, chance decides between close candidates.
 _MOST_IMAGES = 5000  # Every candidate is scored on all of them.
 _ENOUGH_PER_CLASS = 20
+_LEAST_SHARE_LEFT = 0.1
 _UNITS_AT_A_TIME = 1000
 _TRAIN = SPLITS.index("train")
 
@@ -38,7 +39,11 @@ def assign_splits(
     def count(chosen: NDArray[np.bool]) -> Indices:
         return np.bincount(rows.labels[chosen], minlength=len(rows.classes))
 
-    _check_training_images(rows, count(splits == _TRAIN))
+    if not (training := count(splits == _TRAIN)).all():
+        raise UserError(
+            f"Every training image of {rows.classes[training.argmin()]} is also a validation or "
+            "test image. Remove the copies from those splits."
+        )
     divisible = count((rows.given == _TRAIN) & (splits != LEFT_OUT))
     generator = np.random.default_rng(seed)
     for name, fraction in fractions.items():
@@ -61,11 +66,18 @@ def units_of(rows: Inventory) -> Indices:
 def _without_leaks(rows: Inventory) -> Indices:
     """Twins that two given splits share stay only in the later of train, valid and test.
 
-    A test set remains whole and comparable, and nothing that scores a network has trained it.
+    A test set remains whole and comparable, and nothing that scores a network has trained it. If
+    that would leave a class next to no training images, only the duplicates go; the near-copies
+    stay, and `Findings.doubt` then marks every score.
     """
-    latest = np.zeros(len(rows.given), np.int64)
-    np.maximum.at(latest, rows.twins, rows.given)
-    return np.where(rows.given < latest[rows.twins], LEFT_OUT, rows.given)
+    given = np.bincount(rows.labels, rows.given == _TRAIN)
+    for copies in (rows.twins, rows.pictures):
+        latest = np.zeros(len(rows.given), np.int64)
+        np.maximum.at(latest, copies, rows.given)
+        splits = np.where(rows.given < latest[copies], LEFT_OUT, rows.given)
+        if (np.bincount(rows.labels, splits == _TRAIN) > _LEAST_SHARE_LEFT * given).all():
+            break
+    return splits
 
 
 def _recalled(rows: Inventory, units: Indices, earlier: SplitRecord) -> Indices:
@@ -76,7 +88,7 @@ def _recalled(rows: Inventory, units: Indices, earlier: SplitRecord) -> Indices:
     """
     known = earlier.splits_by_content(rows.digests)
     lowest, highest = np.full(len(units), LEFT_OUT), np.full(len(units), UNKNOWN)
-    for splits in (known, earlier.splits_by_look(rows.digests, rows.sketches)):
+    for splits in (known, earlier.splits_by_look(rows.digests, rows.sketches)[0]):
         deciding = (splits != UNKNOWN) & (splits != LEFT_OUT) & (highest[units] == UNKNOWN)
         np.minimum.at(lowest, units[deciding], splits[deciding])
         np.maximum.at(highest, units[deciding], splits[deciding])
@@ -87,16 +99,6 @@ def _recalled(rows: Inventory, units: Indices, earlier: SplitRecord) -> Indices:
     # Of equal files that two given splits share, only the one on the recorded side was used.
     recorded = np.isin(rows.digests, rows.digests[rows.given == known])
     return np.where(recorded & (rows.given != known), LEFT_OUT, recalled)
-
-
-def _check_training_images(rows: Inventory, counts: Indices) -> None:
-    if not counts.all():
-        twins = np.isin(rows.twins, rows.twins[rows.given == _TRAIN]) & (rows.given != _TRAIN)
-        raise UserError(
-            f"Every training image of {rows.classes[counts.argmin()]} is also a validation or test "
-            f"image, or a near-copy of one: {twins.sum():,} of those have a twin in training.\n"
-            "Remove the copies, or give all images without splits, which are then cut for you."
-        )
 
 
 def _too_few(name: str, *, are_recalled: bool) -> UserError:

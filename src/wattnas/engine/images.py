@@ -145,6 +145,9 @@ def _open_lab(
             journal = Journal.create(
                 folder, header, data.findings.record if data.findings else None
             )
+        if data.findings and data.findings.doubt:
+            journal.ledger = replace(journal.ledger, doubt=data.findings.doubt)
+            journal.commit()
         logger.info(data.report())
         if gauge.advice:
             logger.info(gauge.advice)

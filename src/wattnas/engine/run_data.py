@@ -100,7 +100,6 @@ def facts_of(source: Any, data: ImageData, metric: metrics.Metric) -> DataFacts:
         data.resize.to_json(),
         splits,
         skipped_files=len(data.skipped),
-        doubt=findings.doubt,
     )
 
 

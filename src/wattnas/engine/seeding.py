@@ -138,11 +138,11 @@ def _from_run(source: Any, run: Run, number: int | None, settings: Settings) -> 
             f"{run.folder} was trained on other classes or another size of image. "
             "To start from its network alone, give the phenotype that `wattnas show --json` prints."
         )
-    changed = (
-        f"{run.folder.name} did not record its splits and its data has changed, so its training "
-        "images are unknown; some may be held out here."
-    )
-    return data, architecture, weights, run.doubt(candidate) if earlier else changed
+    if earlier and not (data.findings and data.findings.has_altered_images):
+        return data, architecture, weights, run.doubt(candidate)
+    cause = "were cropped or tilted since" if earlier else "are unknown, as its data has changed"
+    doubt = f"{run.folder.name}'s training images {cause}; some may be held out here."
+    return data, architecture, weights, doubt
 
 
 def _run_and_id(settings: Settings) -> tuple[Path, int | None]:

@@ -40,8 +40,7 @@ class SplitFacts:
 class DataFacts:
     """What was searched. `resize` is a `ResizeRule` as JSON; a table has neither it nor classes.
 
-    `splits` and `skipped_files` are None for a table, and for a run of format 1. `doubt` says why
-    all scores on these splits may be too high.
+    `splits` and `skipped_files` are None for a table, and for a run of format 1.
     """
 
     source: str
@@ -50,7 +49,6 @@ class DataFacts:
     resize: str | None = None
     splits: SplitFacts | None = None
     skipped_files: int | None = None
-    doubt: str | None = None
 
     @property
     def in_memory(self) -> bool:
@@ -135,6 +133,7 @@ class Ledger:
 
     `stage_seconds` is the length of a stage of training, where that is a time. `sensing` says that
     every candidate is measured with the sensor. `checksums` has the CRC-32 of each file by name.
+    `doubt` says why all scores on the run's splits may be too high.
     """
 
     rounds: tuple[Round, ...] = ()
@@ -145,3 +144,4 @@ class Ledger:
     stage_seconds: float | None = None
     sensing: bool = False
     checksums: dict[str, int] = field(default_factory=dict)
+    doubt: str | None = None

@@ -69,9 +69,14 @@ def legend(run: Run) -> str:
 
 def is_still_improving(run: Run, candidate: Candidate) -> bool:
     """Whether a finalist had less than a full training, and its loss was falling at the end."""
-    stage = candidate.final and candidate.final.stage
-    if not (stage and stage.images and stage.losses and run.training_images):
+    if not candidate.final:
         return False
+    stage = candidate.final.stage
+    if not (stage.images and stage.losses and run.training_images):
+        return False
+    later = (each.trainees or () for each in run.ledger.rounds[candidate.final.round + 1 :])
+    if any(each.candidate == candidate.id and each.progress == 1 for own in later for each in own):
+        return False  # It has trained again since, and gained nothing.
     if stage.images >= full_training_images(run.training_images) or stage.valid_accuracy == 1:
         return False
     quarter = len(stage.losses) // 4

@@ -93,7 +93,11 @@ class Run:
         elif support:
             test = len(support) ** 2 / sum(1 / count for count in support.values())
         train, share = self.training_images or 0, self.header.settings.get("valid_fraction")
-        valid = train * share / (1 - share) if share else usual_held_out(train)
+        # A test split of about the usual size was most likely cut, as the validation split was.
+        valid = usual_held_out(train + 2 * support.total())
+        if not 0.9 * valid < support.total() < 1.1 * valid:
+            valid = usual_held_out(train)
+        valid = train * share / (1 - share) if share else valid
         return valid or None, test or None, chance
 
     @cached_property
@@ -111,10 +115,9 @@ class Run:
 
     def doubt(self, candidate: Candidate) -> str | None:
         """Why this candidate's scores may be too high. Inherited weights pass their doubt on."""
-        data = self.header.data
-        if data.doubt or candidate.id not in self._heirs:
-            return data.doubt
-        return _DOUBT_OF_FORMAT_1 if data.is_format_1 else self.header.inherited_doubt
+        if self.ledger.doubt or candidate.id not in self._heirs:
+            return self.ledger.doubt
+        return _DOUBT_OF_FORMAT_1 if self.header.data.is_format_1 else self.header.inherited_doubt
 
     @cached_property
     def _heirs(self) -> set[int]:

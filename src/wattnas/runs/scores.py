@@ -60,10 +60,13 @@ class AccuracyEstimator:
         return _decimals(self.valid_images)
 
     def valid(self, accuracy: float) -> Score:
-        """A validation score. Its interval reaches further down, as the lucky are preferred."""
+        """A validation score. Its interval reaches further down, as the lucky are preferred.
+
+        The luck of one run is unknown too, so the interval allows for twice the usual.
+        """
         if not (self.valid_images and 0 <= accuracy <= 1):
             return Score(accuracy)
-        low = _wilson(accuracy, self.valid_images, -_Z_OF_THE_INTERVAL - self._luck)
+        low = _wilson(accuracy, self.valid_images, -_Z_OF_THE_INTERVAL - 2 * self._luck)
         return Score(accuracy, (low, _wilson(accuracy, self.valid_images)), self.decimals)
 
     def test(self, accuracy: float) -> Score:
