@@ -118,10 +118,29 @@ def test_missing_temperatures_are_black(folder, thermal):
         assert not data.train.images[:, 0, 0].any()
 
 
-def test_a_small_warm_object_is_inside_the_window(noise):
+@pytest.mark.parametrize("stamp", [7000, 60000])
+def test_a_small_warm_object_that_moves_is_inside_the_window(noise, stamp):
     values = 7000 + noise(30, 48, 48).astype(np.uint16) // 16
-    values[:, 8:11, 8:11] = 7500
+    values[:, -3:, :3] = stamp
+    for place, frame in enumerate(values):
+        frame[8:11, place : place + 3] = 7500
     assert load_images((values, LABELS)).resize.window == (6976, 7552)
+
+
+def test_a_subject_in_the_middle_whose_warmth_varies_is_inside_the_window(noise):
+    values = 7000 + noise(30, 48, 48).astype(np.uint16) // 16
+    values[:, 22:25, 22:25] = 7471 + np.arange(30).reshape(30, 1, 1)
+    assert load_images((values, LABELS)).resize.window == (6976, 7552)
+
+
+@pytest.mark.parametrize("place", [np.s_[:, -1], np.s_[:, :3, :3], np.s_[:20, 11:14, 11:14]])
+def test_telemetry_and_stamps_do_not_set_the_window(folder, noise, contents, paired, place):
+    values = 7600 + 2 * noise(30, 24, 24).astype(np.uint16)
+    values[place] = 257 * noise(30, 24).astype(np.uint16) if len(place) == 2 else 60000
+    for source in folder(values), (values, LABELS), (list(values.astype("f4")), LABELS):
+        data = load_images(source)
+        assert data.resize.window == THERMAL_WINDOW
+        assert contents(data) == paired(stretched(values, THERMAL_WINDOW), LABELS)
 
 
 def test_the_window_comes_from_training_images_and_spares_8_bit_ones(
@@ -209,6 +228,29 @@ def test_images_with_nearly_no_levels_are_reported(noise):
     assert "span only 4 of 256 levels" in load_images((noise(30, 8, 8) // 64, LABELS)).report()
 
 
+def test_a_stamp_does_not_hide_that_images_are_nearly_blank(noise):
+    images = 30 + noise(30, 24, 24) // 86
+    images[:, :3, :3] = 233
+    report = load_images((images, LABELS)).report()
+    assert "span only 3 of 256 levels. If they were made 8-bit" in report
+
+
+@pytest.mark.parametrize("ground", [0, 128, 255])
+def test_small_drawings_on_a_plain_ground_are_not_nearly_blank(noise, ground):
+    images = np.full((30, 32, 32), ground, np.uint8)
+    images[:, 4:7, 4:7] = noise(30, 3, 3)
+    assert "Nearly blank" not in load_images((images, LABELS)).report()
+
+
+def test_an_earlier_rule_that_flattens_the_images_is_named_as_the_cause(folder, noise):
+    values = 4 * noise(30, 12, 12).astype(np.uint16)
+    for source in folder(values), (values, LABELS):
+        report = load_images(source, size=ResizeRule(12, 12, 1)).report()
+        assert "span only 5 of 256 levels" in report
+        assert "search anew without --start-from" in report
+        assert "originals" not in report
+
+
 def test_a_whole_rule_is_applied_as_it_is(folder, thermal, noise):
     rule, root = ResizeRule(12, 12, 1), folder(thermal)
     assert read_source(root, None).rule != rule
@@ -251,15 +293,41 @@ def test_a_band_that_is_no_transparency_is_left_out(
         assert contents(data) == paired(images[..., :3], LABELS)
 
 
-@pytest.mark.parametrize("blur", [0, 2])
-def test_cut_out_photos_stay_over_white(noise, blur):
+@pytest.mark.parametrize(
+    "band",
+    [
+        lambda green: 1.6 * green + 20,
+        lambda green: 3 * green - 150,
+        lambda green: 255 * (green > 235),
+    ],
+    ids=["saturated", "saturated at both ends", "clouds"],
+)
+def test_a_saturated_or_sparse_band_is_left_out(folder, noise, contents, paired, band):
+    images = noise(30, 24, 24, 4)
+    images[..., 3] = band(images[..., 1].astype(float)).clip(0, 255)
+    for source in folder(images, "tif"), (images, LABELS):
+        data = load_images(source)
+        assert "The fourth band is left out" in data.report()
+        assert contents(data) == paired(images[..., :3], LABELS)
+
+
+@pytest.mark.parametrize(("margin", "blur"), [(6, 0), (6, 2), (12, 0), (1, 1.5)])
+def test_cut_out_photos_stay_over_white(folder, noise, margin, blur):
     mask = Image.new("L", (32, 32))
-    ImageDraw.Draw(mask).ellipse((6, 6, 26, 26), 255)
+    ImageDraw.Draw(mask).ellipse((margin, margin, 32 - margin, 32 - margin), 255)
     images = noise(30, 32, 32, 4)
     images[..., 3] = mask.filter(ImageFilter.GaussianBlur(blur))
-    data = load_images((images, LABELS))
-    assert data.resize == ResizeRule(32, 32, 3)
-    assert data.train.images[:, 0, 0].min() == 255
+    for source in (root := folder(images)), root, (images, LABELS):
+        data = load_images(source)
+        assert data.resize == ResizeRule(32, 32, 3)
+        assert data.train.images[:, 0, 0].min() == 255
+        assert "Transparent pixels are laid over white" in data.report()
+
+
+def test_opaque_images_get_no_note_on_transparency(noise):
+    images = noise(30, 12, 12, 4)
+    images[..., 3] = 255
+    assert "Transparent" not in load_images((images, LABELS)).report()
 
 
 @pytest.mark.parametrize(

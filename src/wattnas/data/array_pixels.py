@@ -17,8 +17,11 @@ from wattnas.data.resize import Pixels, ResizeRule, as_image
 from wattnas.data.window import (
     BYTE_WINDOW,
     FILLED_SHARE,
+    STAMP_SAMPLE,
     Ranges,
+    Stamps,
     Window,
+    find_stamps,
     no_ranges,
     on_full_scale,
     ranges_of,
@@ -35,15 +38,19 @@ _BRIGHTEST_BYTE = 300  # Interpolation and shifts leave 8-bit values within this
 _POOLED_VALUES = 4096  # So many values of each sampled image show whether floats are normalised.
 
 
-def choose_rule_for(images: Any, size: Size | None) -> tuple[ResizeRule, Ranges | None]:
-    """Return the rule for these training images, and their ranges if any of them is deep."""
-    if isinstance(size, ResizeRule):
-        return size, None
+def choose_rule_for(images: Any, size: Size | None) -> tuple[ResizeRule, Ranges | None, bool]:
+    """Return the rule for these training images, and their ranges if any of them is deep.
+
+    The third result says whether a sample of them has a fourth band that is not opaque.
+    """
     if _is_batch(images):  # Its size is known without looking at values, which may be too many.
         count, height, width, channels = _channels_last(images).shape
         check_images_fit(count, choose_rule([(width, height)], min(channels, 3), size))
 
-    sizes, channels, verdicts, depth = [], 1, [], _DepthSample()
+    given = isinstance(size, ResizeRule)
+    few = (_deep_item(images, row) for row in sample_rows(len(images), STAMP_SAMPLE))
+    stamps = {} if given else find_stamps(values for values in few if values is not None)
+    sizes, channels, verdicts, depth = [], 1, [], _DepthSample(stamps)
     for row in sample_rows(len(images)):
         with _blame_image(row):
             if isinstance(item := _item(images, row), Image.Image):
@@ -54,11 +61,14 @@ def choose_rule_for(images: Any, size: Size | None) -> tuple[ResizeRule, Ranges 
                 sizes.append((item.shape[1], item.shape[0]))
                 channels = max(channels, min(item.shape[2], 3))
                 verdicts.append(judge_values(item))
-            depth.add(item)
-    ranges = _ranges(images) if depth.is_deep() else None
+            if not given:
+                depth.add(item)
+    if isinstance(size, ResizeRule):
+        return size, None, any(verdicts)
+    ranges = _ranges(images, stamps) if depth.is_deep() else None
     rule = choose_rule(sizes, channels, size)
     band = choose_fourth_band(verdicts)
-    return replace(rule, window=window_for(ranges), fourth_band=band), ranges
+    return replace(rule, window=window_for(ranges), fourth_band=band), ranges, any(verdicts)
 
 
 def to_pixels(images: Any, rule: ResizeRule, *, owned: bool = False) -> tuple[Pixels, Digests]:
@@ -84,7 +94,8 @@ class _DepthSample:
     hold 8-bit pixels, so they are deep only if their values need a window of their own.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, stamps: Stamps) -> None:
+        self._stamps = stamps
         self._has_deep_type = False
         self._ranges: list[Ranges] = []
         self._values: list[NDArray[np.float64]] = []
@@ -97,7 +108,7 @@ class _DepthSample:
             self._has_deep_type = True
         elif item.dtype.itemsize > 1:
             self._has_floats |= item.dtype.kind == "f"
-            self._ranges.append(ranges_of(item[None]))
+            self._ranges.append(ranges_of(item[None], self._stamps))
             some = item.flat[:: 1 + item.size // _POOLED_VALUES]
             self._values.append(np.array([item.min(), item.max()], np.float64))
             self._values.append(some.astype(np.float64))
@@ -131,17 +142,23 @@ def _are_normalised(values: NDArray[np.float64]) -> bool:
     return bool(abs(values.mean()) < values.std() / 2 or np.ptp(values) >= FILLED_SHARE * 255)
 
 
-def _ranges(images: Any) -> Ranges:
+def _ranges(images: Any, stamps: Stamps) -> Ranges:
     if _is_batch(images):
-        return np.concatenate([ranges_of(chunk) for _, chunk in _chunks(_channels_last(images))])
+        chunks = _chunks(_channels_last(images))
+        return np.concatenate([ranges_of(chunk, stamps) for _, chunk in chunks])
     ranges = no_ranges(len(images))
     for row in range(len(images)):
-        with _blame_image(row):
-            item = _item(images, row)
-            values = deep_values(item) if isinstance(item, Image.Image) else item
-        if values is not None and values.dtype.itemsize > 1:
-            ranges[row] = ranges_of(values[None])
+        if (values := _deep_item(images, row)) is not None:
+            ranges[row] = ranges_of(values[None], stamps)
     return ranges
+
+
+def _deep_item(images: Any, row: int) -> NDArray[Any] | None:
+    """Return one image's values [H, W, C] if their type has more than 8 bits."""
+    with _blame_image(row):
+        if isinstance(item := _item(images, row), Image.Image):
+            return deep_values(item)
+    return item if item.dtype.itemsize > 1 else None
 
 
 def _from_batch(images: NDArray[Any], rule: ResizeRule, owned: bool) -> tuple[Pixels, Digests]:

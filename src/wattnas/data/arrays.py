@@ -22,7 +22,7 @@ def read_arrays(
 ) -> Collection:
     """Convert the (images, labels) of each split. Arrays that are `owned` need not be copied."""
     parts: dict[str, Part] = {}
-    rule = None
+    rule, has_band = None, False
     for name in sorted(splits, key=lambda name: name != "train"):
         images, labels = splits[name]
         is_scalar = isinstance(images, str | bytes) or getattr(images, "ndim", 1) == 0
@@ -33,11 +33,12 @@ def read_arrays(
             )
         labels = _labels(labels, len(images))
         images = as_array(images) if hasattr(images, "shape") else images
-        rule, ranges = choose_rule_for(images, rule or size)
+        rule, ranges, found_band = choose_rule_for(images, rule or size)
+        has_band |= found_band
         pixels, digests = to_pixels(images, rule, owned=owned)
         parts[name] = Part(pixels, labels, digests, ranges=ranges)
     assert rule is not None
-    return Collection(parts, rule, notes=tuple(pixel_notes(parts, rule)))
+    return Collection(parts, rule, notes=tuple(pixel_notes(parts, rule, size, has_band)))
 
 
 def read_dataset(dataset: Any, size: Size | None) -> Collection:
@@ -55,13 +56,13 @@ def read_dataset(dataset: Any, size: Size | None) -> Collection:
     images = _Unzipped(dataset if indexed else list(dataset))
     if not len(images):
         raise UserError("There are no images. Give a data set that is not empty.")
-    rule, ranges = choose_rule_for(images, size)
+    rule, ranges, has_band = choose_rule_for(images, size)
     pixels, digests = to_pixels(images, rule)
     labels = _labels(images.labels, len(images))
     names = [str(name) for name in getattr(dataset, "classes", ())]
     named = len(set(names)) == len(names) and set(labels) <= set(range(len(names)))
     parts = {"train": Part(pixels, labels, digests, ranges=ranges)}
-    collection = Collection(parts, rule, notes=tuple(pixel_notes(parts, rule)))
+    collection = Collection(parts, rule, notes=tuple(pixel_notes(parts, rule, size, has_band)))
     return replace(collection, class_names=names) if named else collection
 
 

@@ -27,6 +27,7 @@ _SAMPLE = 200
 _FEW_LEVELS = 17  # This is what 12 bits leave of themselves on a 16-bit scale.
 _FOURTH_BAND_NOTES = {
     "ignored": "The fourth band is left out, since it does not look like transparency",
+    "over white": "Transparent pixels are laid over white",
     "over black": "Transparent pixels are laid over black, since images would vanish over white",
     "over grey": "Transparent pixels are laid over grey, since images would vanish over white "
     "and over black",
@@ -79,20 +80,40 @@ def check_images_fit(count: int, rule: ResizeRule) -> None:
 
 
 def few_levels(images: Pixels) -> int | None:
-    """Return how many of the 256 levels the images span, if that is nearly none."""
-    sample = [images[row] for row in sample_rows(len(images))]
-    low = np.quantile([image.min() for image in sample], 0.1, method="lower")
-    high = np.quantile([image.max() for image in sample], 0.9, method="higher")
-    levels = int(high) - int(low) + 1
+    """Return how many of the 256 levels nearly all pixels span, if that is nearly none.
+
+    Each image's commonest level is its ground. The grounds and the other pixels are judged apart,
+    so that a small drawing on a plain ground counts in full, and a stamp on a faint scene does not.
+    """
+    rows = sample_rows(len(images))
+    counts = np.stack([np.bincount(images[row].ravel(), minlength=256) for row in rows])
+    grounds = counts.argmax(axis=1)
+    counts[np.arange(len(rows)), grounds] = 0
+    ends = [
+        np.quantile(np.arange(256), [0.1, 0.9], weights=weights, method="inverted_cdf")
+        for weights in (np.bincount(grounds, minlength=256), counts.sum(axis=0))
+        if weights.any()
+    ]
+    levels = int(np.ptp(ends)) + 1
     return levels if levels <= _FEW_LEVELS else None
 
 
-def pixel_notes(parts: dict[str, Part], rule: ResizeRule) -> list[str]:
-    """Return the report's lines on what `rule` did to the images."""
-    notes = [_FOURTH_BAND_NOTES[rule.fourth_band]] if rule.fourth_band in _FOURTH_BAND_NOTES else []
+def pixel_notes(
+    parts: dict[str, Part], rule: ResizeRule, size: Size | None, has_band: bool
+) -> list[str]:
+    """Return the report's lines on what `rule`, which came from `size`, did to the images.
+
+    `has_band` says whether any judged image has a fourth band that is not opaque.
+    """
+    notes = [_FOURTH_BAND_NOTES[rule.fourth_band]] * (has_band or rule.fourth_band != "over white")
     if "train" in parts and (levels := few_levels(parts["train"].images)):
+        advice = (
+            "They are read as an earlier run or model read its images. If that flattened them, "
+            "search anew without --start-from"
+            if isinstance(size, ResizeRule)
+            else "If they were made 8-bit from deeper images, give the originals"
+        )
         notes.append(
-            f"Nearly blank: the training images span only {levels} of 256 levels. "
-            "If they were made 8-bit from deeper images, give the originals"
+            f"Nearly blank: the training images span only {levels} of 256 levels. {advice}"
         )
     return notes

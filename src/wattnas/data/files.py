@@ -27,7 +27,6 @@ from wattnas.data.collection import (
     sample_rows,
 )
 from wattnas.data.fourth_band import (
-    FourthBand,
     Verdict,
     choose_fourth_band,
     judge_image,
@@ -43,12 +42,12 @@ from wattnas.data.image_files import (
 from wattnas.data.images import SPLITS, Label
 from wattnas.data.limits import check_classes
 from wattnas.data.resize import Decoded, ResizeRule, for_each_file, read_images
-from wattnas.data.window import Ranges, no_ranges, window_for
+from wattnas.data.window import STAMP_SAMPLE, Ranges, Stamps, find_stamps, no_ranges, window_for
 from wattnas.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FORMAT = 3  # Raise this when the same files would decode to other pixels.
+_CACHE_FORMAT = 4  # Raise this when the same files would decode to other pixels.
 _QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
 _JUDGED_FILES = 50  # To be judged, a file with a fourth band is decoded one more time.
 
@@ -68,6 +67,7 @@ class _Reading:
     decoded: Decoded
     rule: ResizeRule
     ranges: Ranges
+    has_band: bool  # Whether a judged file has a fourth band that is not opaque.
 
 
 def read_files(
@@ -111,7 +111,7 @@ def read_files(
         parts,
         reading.rule,
         skipped={str(path): reason for path, reason in decoded.unreadable.items()},
-        notes=(*notes, *pixel_notes(parts, reading.rule)),
+        notes=(*notes, *pixel_notes(parts, reading.rule, size, reading.has_band)),
     )
 
 
@@ -178,6 +178,7 @@ def _decode_once(
                 images=decoded.images,
                 digests=decoded.digests,
                 ranges=reading.ranges,
+                has_band=reading.has_band,
                 unreadable=json.dumps(unreadable),
             )
     except OSError as error:
@@ -200,24 +201,26 @@ def _from_cache(
             if not read_images(list(reasons), replace(rule, height=1, width=1)).paths:
                 kept = tuple(path for path in paths if path not in reasons)
                 decoded = Decoded(stored["images"], kept, reasons, stored["digests"])
-                return _Reading(decoded, rule, stored["ranges"])
+                return _Reading(decoded, rule, stored["ranges"], bool(stored["has_band"]))
     return None
 
 
 def _decode(paths: Sequence[Path], training_count: int, size: Size | None) -> _Reading:
+    verdicts = _verdicts(paths[:training_count])
     if isinstance(size, ResizeRule):
-        rule, ranges = size, no_ranges(0)
+        rule, ranges, stamps = size, no_ranges(0), None
     else:
-        rule = replace(_rule_for(paths, size), fourth_band=_fourth_band(paths[:training_count]))
-        ranges = no_ranges(training_count)
+        rule = replace(_rule_for(paths, size), fourth_band=choose_fourth_band(verdicts))
+        ranges, stamps = no_ranges(training_count), _stamps(paths[:training_count])
     check_images_fit(len(paths), rule)
     logger.info("Decoding %s images", f"{len(paths):,}")
-    decoded = read_images(paths, rule, ranges)
+    decoded = read_images(paths, rule, ranges, stamps)
     if window := window_for(ranges):
         del decoded  # Two copies of the images may not fit.
         rule = replace(rule, window=window)
         decoded = read_images(paths, rule)
-    return _Reading(decoded, rule, no_ranges(0) if np.isnan(ranges).all() else ranges)
+    ranges = no_ranges(0) if np.isnan(ranges).all() else ranges
+    return _Reading(decoded, rule, ranges, any(verdicts))
 
 
 def _short_hash(value: object) -> str:
@@ -255,7 +258,18 @@ def _has_colour(path: Path) -> bool:
     return False
 
 
-def _fourth_band(training: Sequence[Path]) -> FourthBand:
+def _stamps(training: Sequence[Path]) -> Stamps:
+    def frames() -> Iterator[np.ndarray]:
+        for row in sample_rows(len(training), STAMP_SAMPLE):
+            with suppress(UnreadableImageError), open_image(training[row]) as image:
+                if (values := deep_values(image, training[row])) is not None:
+                    yield values
+
+    with warnings.catch_warnings(action="ignore"):
+        return find_stamps(frames())
+
+
+def _verdicts(training: Sequence[Path]) -> list[Verdict]:
     paths = [training[row] for row in sample_rows(len(training), _JUDGED_FILES)]
     verdicts: list[Verdict] = []
 
@@ -264,4 +278,4 @@ def _fourth_band(training: Sequence[Path]) -> FourthBand:
         verdicts.append(judge_image(image) if values is None else judge_values(values))
 
     for_each_file(paths, judge)
-    return choose_fourth_band(verdicts)
+    return verdicts

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from wattnas.data.window import BYTE_WINDOW, ranges_of, through_window, window_for
+from wattnas.data.window import BYTE_WINDOW, middle, ranges_of, through_window, window_for
 
 FourthBand = Literal["over white", "over black", "over grey", "ignored"]
 GROUNDS: dict[FourthBand, int] = {"over white": 255, "over black": 0, "over grey": 128}
@@ -23,6 +23,7 @@ _JUDGED_SIDE = 128  # A larger image is judged on a grid of about this many pixe
 _CLEAR, _OPAQUE = 5, 250
 _FLAT_DEVIATION = 4  # in grey levels
 _FAINT = 24  # A colour that is within this many levels of the ground hardly shows on it.
+_SAME_DETAIL = 0.5  # Above this correlation, a band shows the same scene as a colour.
 _RARE_SHARE = 0.02  # So few images do not decide for a data set.
 
 
@@ -39,26 +40,25 @@ def judge_image(image: Image.Image) -> Verdict:
 def judge_values(values: NDArray[Any]) -> Verdict:
     """Return the treatments that suit an image [H, W, C] of any number type.
 
-    The band is transparency if much of it is clear or opaque, as in a cut-out, or if the colours
-    are flat and it holds the whole picture. A ground suits unless the picture vanishes on it.
+    The band is transparency if it cuts a subject out, or if the colours are flat and it holds the
+    whole picture. A ground suits unless the picture vanishes on it.
     """
     if values.shape[2] < 4:
         return frozenset()
     down, across = (max(1, side // _JUDGED_SIDE) for side in values.shape[:2])
-    pixels = _eight_bit(values[::down, ::across]).reshape(-1, 4)
-    colours, alpha = pixels[:, :3].astype(np.int16), pixels[:, 3]
+    pixels = _eight_bit(values[::down, ::across]).astype(np.int16)
+    colours, alpha = pixels[..., :3], pixels[..., 3]
     visible, opaque = alpha > _CLEAR, alpha >= _OPAQUE
     if opaque.all():
         return frozenset()
     if not visible.any():
         return frozenset() if _is_flat(colours) else frozenset({"ignored"})
-    is_mask = (opaque | ~visible).mean() >= 1 / 3 and opaque.sum() >= visible.sum() / 20
-    if not (is_mask or _is_flat(colours[visible])):
+    if _hides_the_picture(pixels) or not (_is_cut_out(pixels) or _is_flat(colours[visible])):
         return frozenset({"ignored"})
     return frozenset(
         ground
         for ground, level in GROUNDS.items()
-        if np.average(np.abs(colours - level).max(axis=1) > _FAINT, weights=alpha) > 0.05
+        if np.average(np.abs(colours - level).max(axis=2) > _FAINT, weights=alpha) > 0.05
     )
 
 
@@ -81,6 +81,34 @@ def without_fourth_band(image: Image.Image, treatment: FourthBand) -> Image.Imag
     return ground
 
 
+def _hides_the_picture(pixels: NDArray[np.int16]) -> bool:
+    """Whether the band would hide most of a picture, as a mask of clouds would.
+
+    A cut-out may hide a picture too, but it keeps a subject in the middle.
+    """
+    clear = pixels[..., 3] <= _CLEAR
+    if clear.mean() <= 1 / 2 or _is_flat(pixels[clear][:, :3]):
+        return False
+    return bool(middle(pixels)[..., 3].mean() < 1.5 * pixels[..., 3].mean())
+
+
+def _is_cut_out(pixels: NDArray[np.int16]) -> bool:
+    """Whether the band is clear and opaque areas, with at most a soft edge between them.
+
+    A measurement that saturates has opaque areas too. But it is hardly ever clear, or else its
+    other values are many and show the same fine detail as the colours.
+    """
+    clear, opaque = pixels[..., 3] <= _CLEAR, pixels[..., 3] >= _OPAQUE
+    soft = ~(clear | opaque)
+    if soft.mean() > 2 / 3 or opaque.sum() < (~clear).sum() / 20 or clear.sum() < soft.sum() / 50:
+        return False
+    if soft.mean() <= max(clear.mean(), 0.1):
+        return True
+    detail = np.diff(pixels, n=2, axis=1)[soft[:, 1:-1]].astype(np.float64)
+    products, lengths = detail[:, 3] @ detail[:, :3], np.linalg.norm(detail, axis=0)
+    return bool((np.abs(products) <= _SAME_DETAIL * lengths[3] * lengths[:3]).all())
+
+
 def _eight_bit(values: NDArray[Any]) -> NDArray[np.uint8]:
     """The data set's window is not known yet, so a deep image gets one of its own."""
     if values.dtype == np.uint8:
@@ -91,4 +119,4 @@ def _eight_bit(values: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def _is_flat(colours: NDArray[np.int16]) -> bool:
-    return bool(colours.std(axis=0).max() < _FLAT_DEVIATION)
+    return bool(colours.reshape(-1, 3).std(axis=0).max() < _FLAT_DEVIATION)

@@ -30,6 +30,7 @@ from wattnas.data.image_files import (
 from wattnas.data.limits import MAX_SIZE
 from wattnas.data.window import (
     Ranges,
+    Stamps,
     Window,
     full_scale,
     on_full_scale,
@@ -185,11 +186,16 @@ class Decoded:
     digests: Digests
 
 
-def read_images(paths: Sequence[Path], rule: ResizeRule, ranges: Ranges | None = None) -> Decoded:
+def read_images(
+    paths: Sequence[Path],
+    rule: ResizeRule,
+    ranges: Ranges | None = None,
+    stamps: Stamps | None = None,
+) -> Decoded:
     """Decode files in parallel, in their order, leaving out those that cannot be read.
 
-    If `ranges` is given, the first `len(ranges)` files are measured into its rows. That includes
-    deep images which `rule` cannot read for want of a window.
+    If `ranges` is given, the first `len(ranges)` files are measured into its rows, without their
+    `stamps`. That includes deep images which `rule` cannot read for want of a window.
     """
     images = np.empty((len(paths), *rule.shape), np.uint8)
     digests = np.empty(len(paths), np.uint64)
@@ -200,7 +206,7 @@ def read_images(paths: Sequence[Path], rule: ResizeRule, ranges: Ranges | None =
         measured = ranges is not None and row < len(ranges)
         values = deep_values(image, paths[row]) if measured or rule.window else None
         if ranges is not None and measured and values is not None:
-            ranges[row] = ranges_of(values[None])
+            ranges[row] = ranges_of(values[None], stamps)
         images[row] = rule.apply(image, values)
         digests[row] = digest_of_file(paths[row])
 

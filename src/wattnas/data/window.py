@@ -6,6 +6,7 @@ its images. This module needs only the small install.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,13 @@ Ranges = NDArray[np.float64]
 White is the image's full scale: 1 for floats in 0..1, 65535 for integers in 0..65535, and NaN for
 any other image, which cannot be read without a window. An 8-bit image has NaN in all three places.
 """
+Stamps = dict[tuple[int, ...], NDArray[np.bool]]
+"""The values that a camera has written into its frames, as a mask for each shape of frame."""
 
 BYTE_WINDOW = (0.0, 255.0)
 """The window of 8-bit values that are stored in a wider type."""
+STAMP_SAMPLE = 16
+"""About this many images are searched for stamps."""
 FILLED_SHARE = 1 / 3
 """Values that cover this share of a scale keep 85 of 256 levels, so they need no window."""
 
@@ -29,6 +34,8 @@ _FILLED_SHARE_OF_UNIT = 1 / 8
 _MEASURED_SIDE = 256  # A larger image is measured on a grid of about this many pixels a side.
 _STUCK_VALUES = (0, 65535, -32768, 32767, -9999)  # What dead, saturated and missing pixels hold.
 _STUCK_SHARE = 1 / 3  # A value that covers more of an image than this is its background.
+_STAMP_DISTANCE = 4  # A stamp lies this many times the scene's range of values away from it.
+_STAMP_FRAMES = 5  # Fewer frames than this do not show what stays in one place.
 _STEPS = 4  # A window's ends are rounded to between a quarter and an eighth of its width.
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -43,13 +50,41 @@ def full_scale(images: NDArray[Any]) -> int:
     return 1 if images.dtype.kind == "f" else 65535
 
 
-def ranges_of(images: NDArray[Any]) -> Ranges:
-    """Measure deep images [N, H, W, C]. A fourth band is not measured."""
+def find_stamps(sample: Iterable[NDArray[Any]]) -> Stamps:
+    """Find the stamps, such as a logo or a row of telemetry, in a few deep images [H, W, C].
+
+    A stamp is small, its values are far from the scene's, and most frames have it in one place.
+    A patch in the middle whose values change from frame to frame is the subject, and no stamp.
+    """
+    by_shape: dict[tuple[int, ...], list[NDArray[np.float64]]] = {}
+    for image in sample:
+        grid = np.nan_to_num(_grid(image[None])[0])
+        by_shape.setdefault(grid.shape, []).append(grid)
+    stamps = {}
+    for shape, grids in by_shape.items():
+        if len(frames := np.stack(grids)) < _STAMP_FRAMES:
+            continue
+        low, high = np.quantile(frames, [0.1, 0.9], axis=(1, 2, 3), keepdims=True)
+        reach = _STAMP_DISTANCE * (high - low)
+        far = (reach > 0) & ((frames < low - reach) | (frames > high + reach))
+        middle(far)[...] &= middle(frames) == np.median(middle(frames), axis=0)
+        stamps[shape] = far.mean(axis=0) > 1 / 2
+    return stamps
+
+
+def middle(images: NDArray[Any]) -> NDArray[Any]:
+    """Return a view of images [..., H, W, C] without a quarter of them on each side."""
+    height, width = images.shape[-3:-1]
+    return images[..., height // 4 : height - height // 4, width // 4 : width - width // 4, :]
+
+
+def ranges_of(images: NDArray[Any], stamps: Stamps | None = None) -> Ranges:
+    """Measure deep images [N, H, W, C]. A fourth band and the `stamps` are not measured."""
     white = full_scale(images)
     fits = (images.min(axis=(1, 2, 3)) >= 0) & (images.max(axis=(1, 2, 3)) <= white)
-    down, across = (max(1, side // _MEASURED_SIDE) for side in images.shape[1:3])
-    grid = images[:, ::down, ::across, :3].astype(np.float64, order="C")
-    grid[~(np.abs(grid) < _LARGEST)] = np.nan
+    grid = _grid(images)
+    if stamps and grid.shape[1:] in stamps:
+        grid[:, stamps[grid.shape[1:]]] = np.nan
 
     live = grid.copy()
     for value in _STUCK_VALUES:
@@ -114,6 +149,14 @@ def on_full_scale(images: NDArray[Any], white: int) -> NDArray[np.uint8]:
     This computes in float32, since the fingerprints of runs depend on how it rounds.
     """
     return np.asarray(np.rint(images.astype(np.float32) * (255 / white)), np.uint8)
+
+
+def _grid(images: NDArray[Any]) -> NDArray[np.float64]:
+    """Return a copy of the values that are measured in images [N, H, W, C]. Infinity is NaN."""
+    down, across = (max(1, side // _MEASURED_SIDE) for side in images.shape[1:3])
+    grid = images[:, ::down, ::across, :3].astype(np.float64, order="C")
+    grid[~(np.abs(grid) < _LARGEST)] = np.nan
+    return grid
 
 
 def _eight_bit_alpha(alpha: NDArray[Any]) -> NDArray[np.uint8]:
