@@ -145,7 +145,9 @@ def table(photos):
     return write
 
 
-@pytest.mark.parametrize("classes", [(0, 5, 10), ("007", "7", "NA"), ("größe", "猫", "🐈")])
+@pytest.mark.parametrize(
+    "classes", [(-1, 5, 10), ("007", "7", "NA"), ("größe", "猫", "🐈"), ("cat", "dog", "hot dog")]
+)
 def test_labels_come_back_as_the_table_spells_them(table, classes):
     assert load_images(table("File;Class", lambda n: classes[n % 3])).classes == classes
 
@@ -186,7 +188,11 @@ def test_groups_stay_on_one_side_even_when_joined_by_a_copy(table, contents, see
 @pytest.mark.parametrize(
     ("header", "cells", "message"),
     [
-        ("path;kind", lambda n: n % 2, "no label column"),
+        ("path;kind;age", lambda n: "a;3", "no label column"),
+        ("path;caption", lambda n: f"photo {n}", "no label column"),
+        ("path;fold", lambda n: n % 2, "no label column"),
+        ("path;label", lambda n: ["cat", "dog", "cat dog"][n % 3], "csv:4: .* multi-label"),
+        ("path;label", lambda n: ["a b", "c", "c|a b"][n % 3], "csv:4: .* multi-label"),
         ("path;label", lambda n: "" if n == 3 else n % 2, "labels.csv:5: the label is empty"),
         ("path;label;split", lambda n: "a;tset", "labels.csv:2: .* Did you mean test"),
         ("path;label;split;group", lambda n: f"a;{'test' if n else 'train'};g", "csv:3: group 'g'"),

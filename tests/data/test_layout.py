@@ -4,6 +4,7 @@ import shutil
 from itertools import product
 
 import pytest
+from PIL import Image
 
 from wattnas.data.load import load_images
 from wattnas.data.sources import read_source
@@ -54,6 +55,12 @@ def folders_per_split(root):
         ("site_1,site_2/train,test/cat,dog", (4, 0, 4)),
         ("cat,dog/train,val,test", (2, 2, 2)),
         ("cat/cat_train,cat_test dog/dog_train,dog_test", (2, 0, 2)),
+        ("cat_train,cat_test,dog_train,dog_test", (2, 0, 2)),
+        ("pets/train-cat,eval-cat,train-dog", (2, 0, 1)),
+        ("train/train_cat,train_dog test/test_cat,test_dog", (2, 0, 2)),
+        ("cat_train_1,cat_train_2,cat_test_set,dogTrain,dogTest", (3, 0, 2)),
+        ("trainval,test/cat,dog", (2, 0, 2)),
+        ("train_val,test/cat,dog", (2, 0, 2)),
         ("cat,dog cat,dog/test", (2, 0, 2)),
         ("cat/tabby,siamese dog/pug,husky", (4, 0, 0)),
         ("cat,dog/indoor,outdoor", (4, 0, 0)),
@@ -82,6 +89,12 @@ def test_the_classes_and_the_given_splits_are_found(tree, layout, folders):
         ("bus,train/images", "bus train"),
         ("bus,train/train,test", "bus train"),
         ("train,test/bus,train,test", "bus test train"),
+        ("trainA,trainB,testA,testB", "A B"),
+        ("beaker,test_tube,train_station", "beaker test_tube train_station"),
+        ("negative_test,positive_test", "negative_test positive_test"),
+        ("train,test/freight_train,toy_train", "freight_train toy_train"),
+        ("with_mask,without_mask", "with_mask without_mask"),
+        ("man,man_mask,woman,woman_mask", "man man_mask woman woman_mask"),
         ("invalid,valid", "invalid valid"),
         ("train,test/mask,no_mask", "mask no_mask"),
         ("gloves,helmets,masks", "gloves helmets masks"),
@@ -98,6 +111,7 @@ def test_a_class_may_have_a_word_that_means_something_else(tree, layout, classes
     ("layout", "doubt"),
     [
         ("cat,dog,test", "test could be a class, or images without labels"),
+        ("cat,dog,pets_test", "pets_test could be a class, or images without labels"),
         ("cat,dog,predict", "predict could be a class"),
         ("cat,dog seg_pred/seg_pred", "seg_pred could be a class"),
         ("bus,car,train/day,night test", "test could be a class"),
@@ -151,3 +165,42 @@ def test_a_subfolder_called_masks_stays_if_it_names_no_photo(tree):
     for path in sorted(root.glob("costumes/masks/*")):
         path.rename(path.with_stem(f"venice{path.stem}"))
     assert folders_per_split(root) == (3, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("photos_in", "masks_in"),
+    [("{0}/{0}", "{0}/{0} GT"), ("{0}", "{0}/binary_masks"), ("{0}", "{0}_mask")],
+)
+def test_flat_images_with_the_names_of_photos_are_masks(photos, contents, photos_in, masks_in):
+    root = photos(*map(photos_in.format, ("cat", "dog")))
+    before = contents(load_images(root))
+    for name in ("cat", "dog"):
+        (folder := root / masks_in.format(name)).mkdir()
+        for path in (root / photos_in.format(name)).glob("*.png"):
+            Image.open(path).convert("1").save(folder / path.name)
+    data = load_images(root)
+    assert contents(data) == before
+    assert "Left out, as masks (20)" in data.report()
+
+
+def test_the_report_says_which_level_inside_the_splits_gave_the_classes(tree):
+    report = load_images(tree("train,test/north,south/cat,dog")).report()
+    assert "The classes are north, south, not the folders in them (cat, dog)" in report
+
+
+@pytest.mark.parametrize("name", ["1", "1.jpg_large", "1.pdf", "clips/1.mp4"])
+@pytest.mark.parametrize("above", ["", "train/"])
+def test_a_class_without_image_files_is_refused(tree, above, name):
+    root = tree(f"{above}cat,dog")
+    (path := root / above / "fox" / name).parent.mkdir(parents=True)
+    Image.new("RGB", (4, 4)).save(path, "JPEG")
+    with pytest.raises(UserError, match=f"fox looks like a class, .* such as {path.name}"):
+        load_images(root)
+
+
+def test_papers_code_and_models_beside_the_classes_are_no_class(tree):
+    root = tree("cat,dog")
+    for name, content in {"docs/a.pdf": "\0", "code/LICENSE": "MIT", "out/a.onnx": "\0"}.items():
+        (root / name).parent.mkdir()
+        (root / name).write_text(content)
+    assert load_images(root).classes == ("cat", "dog")

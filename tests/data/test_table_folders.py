@@ -53,7 +53,69 @@ def test_an_id_that_fits_two_files_is_refused(photos):
         load_images(root / "labels.csv")
 
 
-def test_class_folders_come_before_a_table_and_the_report_says_so(photos):
+def spread(photos, folders):
+    """Deal ten images out to `folders` in runs, so that each gets both of `LABELS`."""
+    root = photos("all")
+    for number in range(10):
+        (folder := root / folders[number * len(folders) // 10]).mkdir(parents=True, exist_ok=True)
+        (root / f"all/{number}.png").rename(folder / f"{number}.png")
+    return root
+
+
+@pytest.mark.parametrize(
+    ("folders", "table", "header"),
+    [
+        (["set/part_1", "set/part_2"], "set/metadata.csv", "id,dx"),
+        (["images_001/images", "images_002/images"], "train.csv", "id,label"),
+        (["train/0", "train/1", "train/2"], "train.csv", "id,label"),
+        (["images"], "labels.csv", "id,label"),
+    ],
+)
+def test_a_table_overrules_folders_that_only_store(photos, contents, folders, table, header):
+    root = spread(photos, folders)
+    write(root / table, header, lambda n, label: f"{n},{label}")
+    expected = sorted(
+        (Image.open(path).tobytes(), LABELS[int(path.stem)]) for path in root.rglob("*.png")
+    )
+    if folders == ["images"]:
+        (root / "figures").mkdir()
+        Image.new("RGB", (8, 8)).save(root / "figures/plot.png")
+    assert contents(load_images(root)) == expected
+
+
+@pytest.mark.parametrize(
+    ("folders", "header", "row", "message"),
+    [
+        ("ab", "id,label", lambda n, _: f"{n},{n // 5}{n % 2}", "could be the folders .* labels"),
+        ("ab", "id,author", lambda n, x: f"{n},{x}", "could be the folders .* labels"),
+        (["part1", "part2"], "id,dx,age", lambda n, x: f"{n},{x},3", "has no label column"),
+    ],
+)
+def test_a_doubt_between_folders_and_a_table_is_refused(photos, folders, header, row, message):
+    root = spread(photos, folders)
+    write(root / "labels.csv", header, row)
+    with pytest.raises(UserError, match=f"(?s){message}.* table away"):
+        load_images(root)
+
+
+def test_a_table_that_agrees_with_the_folders_leaves_them_their_names(photos):
+    root = spread(photos, "ab")
+    write(root / "labels.csv", "id,label", lambda n, _: f"{n},{n // 5}")
+    write(root / "weather.csv", "id,sky", lambda n, _: f"{n},{n % 2}")
+    assert load_images(root).classes == ("a", "b")
+
+
+@pytest.mark.parametrize("cell", ["{}", "/kaggle/input/train/00{}.png", "C:\\train\\00{}.png"])
+def test_ids_without_their_zeros_and_paths_of_another_machine_load(photos, contents, pairs, cell):
+    root = photos("train", "test")
+    expected = pairs(root / "train")
+    for path in sorted(root.glob("*/*.png")):
+        path.rename(path.with_stem(f"00{path.stem}"))
+    write(root / "train.csv", "image,level", lambda n, label: f"{cell.format(n)},{label}")
+    assert contents(load_images(root)) == expected
+
+
+def test_class_folders_come_before_a_table_of_few_files_and_the_report_says_so(photos):
     root = photos("a", "b")
     write(root / "labels.csv", "path,label", lambda n, label: f"a/{n}.png,{label}")
     data = load_images(root)
@@ -67,6 +129,7 @@ def test_class_folders_come_before_a_table_and_the_report_says_so(photos):
         ({"a.csv": "id,label", "b.csv": "id,label"}, "more than one table .* a.csv and b.csv"),
         ({"train.csv": "id,kind", "test.csv": "id,label"}, "train.csv has no label column"),
         ({"prices.csv": "item,price"}, "no class folders"),
+        ({"train.csv": "0,cat"}, "train.csv has no column named path. Give that table a header"),
     ],
 )
 def test_a_folder_without_one_clear_table_is_refused(photos, tables, message):

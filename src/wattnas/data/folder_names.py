@@ -19,6 +19,7 @@ _FILLERS = (
 )
 _ROLES = {
     **SPLIT_NAMES,
+    "trainval": "train",
     **dict.fromkeys(("eval", "evaluation", "holdout"), HELD_OUT),
     **dict.fromkeys(("unlabeled", "unlabelled", "inference"), UNLABELLED),
     **dict.fromkeys(("pred", "predict", "prediction", "predictions"), UNLABELLED),
@@ -27,6 +28,8 @@ _BATCH_WORDS = frozenset(
     {"fold", "split", "batch", "shard", "site", "session", "run", "day", "week", "camera", "cam"}
     | {"patient", "subject", "hospital", "video"}
 )
+_STORAGE_WORDS = IMAGE_WORDS | DATA_WORDS | {"part", "batch", "shard", "chunk", "fold"}
+_HELD_OUT_ENDINGS = frozenset({"test", "testing", "val", "validation", "eval", "holdout"})
 _CONDITION_WORDS = frozenset(
     {"day", "night", "indoor", "outdoor", "front", "back", "side", "top", "left", "right"}
     | {"original", "augmented"}
@@ -55,6 +58,8 @@ def split_name(name: str) -> SplitName | None:
     roles = {_ROLES[word] for word in telling if word in _ROLES}
     if UNLABELLED in roles and telling[-1] in _ROLES:  # `seg_pred`, but not `prediction_market`
         return SplitName(UNLABELLED, ())
+    if roles == {"train", "valid"}:  # The validation images are still to be cut from `train_val`.
+        roles = {"train"}
     rest = (word for word in telling if word not in _ROLES)
     return SplitName(roles.pop(), tuple(rest)) if len(roles) == 1 else None
 
@@ -63,6 +68,21 @@ def plain_role(name: str) -> str | None:
     """Return the role of a name that says nothing else: `test_set` has one, `test_tube` none."""
     found = split_name(name)
     return found.role if found and not found.rest else None
+
+
+def without_split_word(name: str) -> str:
+    """Return the rest of a name as it is spelled: `Great Dane_train` gives `Great Dane`."""
+    pieces = re.split(r"(?<=[a-z])(?=[A-Z])|(?<=[-_. ])|(?<=\D)(?=\d)|(?<=\d)(?=[^\W\d_])", name)
+    start = end = next((i for i, piece in enumerate(pieces) if plain_role(piece)), 0)
+    while end < len(pieces) and plain_role(" ".join(pieces[start : end + 1])):  # `train_set_2`
+        end += 1
+    return "".join(pieces[:start] + pieces[end:]).strip("-_. ")
+
+
+def ends_as_held_out(name: str) -> bool:
+    """Tell whether a name ends as that of held-out images does: `pets_test`, not `test_tube`."""
+    telling = [word for word in words(name) if word not in _FILLERS and not word.isdigit()]
+    return bool(_HELD_OUT_ENDINGS.intersection(telling[-1:]))
 
 
 def is_unlabelled(name: str) -> bool:
@@ -96,6 +116,13 @@ def are_batches(names: Collection[str]) -> bool:
     """Tell whether all names are dates, or all start with the same word such as fold or site."""
     starts = {"".join(words(name)[:1]) for name in names}
     return all(map(_DATE.fullmatch, names)) or (len(starts) == 1 and starts <= _BATCH_WORDS)
+
+
+def are_storage(names: Collection[str]) -> bool:
+    """Tell whether all names are those of numbered parts of one set, such as `images_001`."""
+    return all(
+        _STORAGE_WORDS.intersection(words(name)) and words(name)[-1].isdigit() for name in names
+    )
 
 
 def are_conditions(names: Collection[str]) -> bool:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from wattnas.data.collection import SPLIT_NAMES, Collection, Size
 from wattnas.data.files import LabelledFile, read_files
-from wattnas.data.folder_names import is_unlabelled
+from wattnas.data.folder_names import are_batches, is_unlabelled, plain_role
 from wattnas.data.image_ids import locate_images
 from wattnas.data.images import abridged
 from wattnas.data.parquet_images import find_parquet_images
+from wattnas.data.resize import ResizeRule
 from wattnas.data.unpacked import with_known_names
 from wattnas.errors import UserError, suggest
 from wattnas.tabular import NoHeaderError, excerpt, read_headings, read_table
@@ -48,7 +49,10 @@ class NoLabelsError(UserError):
 
 @dataclass(frozen=True)
 class LabelTable:
-    """The cells of a label table, by line. A label is None where the table says there is none."""
+    """The cells of a label table, by line. A label is None where the table says there is none.
+
+    `doubt` is set if the label column was taken only because the table has no other.
+    """
 
     path: Path
     images: dict[int, str]
@@ -56,6 +60,8 @@ class LabelTable:
     splits: dict[int, str]
     groups: dict[int, str]
     unused_columns: list[str]
+    label_column: str | None
+    doubt: NoLabelsError | None
 
 
 def read_label_table(table: Path, size: Size | None) -> Collection:
@@ -88,6 +94,10 @@ def open_label_table(path: Path) -> LabelTable:
     others = [name for name in frame.columns if name not in (path_column, "split", "group")]
     label_column = next((n for n in (*_LABEL_COLUMNS, *class_names) if n in others), None)
 
+    doubt = None
+    if not label_column and len(others) == 1 and _may_be_labels(frame[others[0]]):
+        label_column, doubt = others[0], NoLabelsError(missing("label"))
+
     labels: dict[int, str | None]
     may_be_one_hot = not label_column or path.name == _ROBOFLOW_TABLE
     if may_be_one_hot and (classes := _one_hot_columns(frame[others])):
@@ -102,7 +112,8 @@ def open_label_table(path: Path) -> LabelTable:
     if set(labels.values()) <= {None, "", "-1"}:
         raise NoLabelsError(f"{path} has no labels in any row. Give a table that has them.")
     unused = [name for name in others if name != label_column]
-    return LabelTable(path, cells(path_column), labels, cells("split"), cells("group"), unused)
+    images, splits, groups = cells(path_column), cells("split"), cells("group")
+    return LabelTable(path, images, labels, splits, groups, unused, label_column, doubt)
 
 
 def read_label_tables(
@@ -127,6 +138,8 @@ def read_label_tables(
             known_names[f"{folder}{os.sep}"] = f"{table.path} row "
             paths = {line: folder / str(line) for line in table.labels}
         else:
+            if not isinstance(size, ResizeRule):  # A run that began with such classes must resume.
+                _check_no_joined_labels(table, {*labels.values()})
             root = source if source.is_dir() else source.parent
             paths = locate_images(table.images, table.path, root)
         for line, label in table.labels.items():
@@ -155,6 +168,13 @@ def read_label_tables(
             f"Columns not used: {abridged(unused)} (only group and split steer the splits)"
         )
     return with_known_names(lambda: read_files(files, source, size, notes), known_names)
+
+
+def _may_be_labels(column: pd.Series[str]) -> bool:
+    """Tell whether a column's values repeat as classes do, and name neither splits nor batches."""
+    values = set(column) - {""}
+    is_other = are_batches([str(column.name)]) or all(map(plain_role, values))
+    return 1 < len(values) <= len(column) / 2 and not is_other
 
 
 def _one_hot_columns(columns: pd.DataFrame) -> list[str]:
@@ -210,6 +230,17 @@ def _check_cells(table: LabelTable) -> None:
                 )
             if cell and name == "label" and _LIST.fullmatch(cell):
                 raise _multi_label(table.path, line, cell)
+
+
+def _check_no_joined_labels(table: LabelTable, classes: set[str]) -> None:
+    """Refuse `cat dog` or `cat|dog` where both `cat` and `dog` are labels of their own."""
+    for label in filter(None, dict.fromkeys(table.labels.values())):
+        for mark in "|;, ":
+            parts = {part.strip() for part in _look(label).split(mark)}
+            if len(parts) > 1 and parts <= classes:
+                line = next(line for line, cell in table.labels.items() if cell == label)
+                error = _multi_label(table.path, line, label)
+                raise UserError(f"{error}\nIf that is one class, join its words with _.")
 
 
 def _multi_label(path: Path, line: int, labels: str) -> UserError:

@@ -11,15 +11,18 @@ from pathlib import Path
 
 from wattnas.data.folder_names import (
     DATA_WORDS,
+    HELD_OUT,
     UNLABELLED,
     are_batches,
     are_conditions,
+    ends_as_held_out,
     has_opposite,
     is_unlabelled,
     plain_role,
     says_nothing,
     split_name,
     split_of,
+    without_split_word,
     words,
 )
 from wattnas.data.images import abridged
@@ -36,6 +39,10 @@ class LayoutError(UserError):
     """The folders do not tell the classes, or can be read in two ways."""
 
 
+class NoClassFoldersError(LayoutError):
+    """No level of folders could name the classes."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """The class and the split of each folder. A folder that is in no class is absent."""
@@ -47,8 +54,9 @@ class Layout:
 
 def find_layout(root: Path, counts: Mapping[Folder, int]) -> Layout:
     """Find the classes and splits under `root`, given the number of images in each folder."""
-    tree = _unwrapped({folder: folder for folder in counts})
-    wrappers = next((folder[: len(folder) - len(rest)] for folder, rest in tree.items()), ())
+    whole = _with_splits_apart(counts)
+    tree = _unwrapped(whole)
+    wrappers = next((whole[f][: len(whole[f]) - len(rest)] for f, rest in tree.items()), ())
     place = root.joinpath(*wrappers)
     # The folders inside train/ are the classes. That is how a user settles any doubt.
     settled = "train" in map(plain_role, wrappers)
@@ -68,6 +76,31 @@ def find_layout(root: Path, counts: Mapping[Folder, int]) -> Layout:
         classes |= found
         splits |= dict.fromkeys(found, split_of(role, labelled))
     return Layout(classes, splits, notes)
+
+
+def _with_splits_apart(folders: Collection[Folder]) -> _Tree:
+    """Read `cat_train` as `cat/train`, where names at one depth join splits to several classes."""
+    roles: dict[int, dict[Folder, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for folder in folders:
+        for level, name in enumerate(folder):
+            if (split := split_name(name)) and split.rest:
+                roles[level][split.rest].add(split.role)
+    joined = set()
+    for level, found in roles.items():
+        trained = [rest for rest in found if "train" in found[rest]]
+        if len(trained) > 1 and any(len(found[rest]) > 1 for rest in trained):
+            joined |= {(level, rest) for rest in trained}
+
+    tree: _Tree = dict.fromkeys(folders, ())
+    for folder in folders:
+        for level, name in enumerate(folder):
+            if not (split := split_name(name)) or (level, split.rest) not in joined:
+                tree[folder] += (name,)
+                continue
+            tree[folder] += (without_split_word(name),)
+            if split.role not in map(plain_role, folder[:level]):
+                tree[folder] += ("eval" if split.role == HELD_OUT else split.role,)
+    return tree
 
 
 def _children(tree: _Tree) -> dict[str, _Tree]:
@@ -202,7 +235,8 @@ def _class_level(tree: _Tree, place: Path, settled: bool) -> tuple[_Tree, list[s
         tree, notes = _class_level(pooled, place, settled)
         return tree, [f"Pooled, as they hold the same classes: {abridged(children)}", *notes]
     if settled:
-        return tree, []
+        note = f"The classes are {abridged(children, 3)}, not the folders in them"
+        return tree, [f"{note} ({abridged(shared, 3)})"] if is_grid else []
 
     roles = {found.role if (found := split_name(name)) else None for name in children}
     split_folders = _split_folders(children) or [name for name in children if plain_role(name)]
@@ -214,12 +248,14 @@ def _class_level(tree: _Tree, place: Path, settled: bool) -> tuple[_Tree, list[s
             f"name them train, val and test. If they are classes, {_settle(place)}"
         )
     for name in children:
-        if plain_role(name) not in (None, "train") and not has_opposite(name, children):
+        holds_classes = len(inside[name] & children.keys() - {name}) > 1
+        stands_out = ends_as_held_out(name) and not all(map(ends_as_held_out, children))
+        held_out = plain_role(name) not in (None, "train") or (stands_out and not holds_classes)
+        if held_out and not has_opposite(name, children):
             raise LayoutError(
                 f"{place / name} could be a class, or images without labels.\nIf they have no "
                 f"labels, move that folder away. If it is a class, {_settle(place)}"
             )
-        holds_classes = len(inside[name] & children.keys() - {name}) > 1
         if holds_classes or (len(inside[name]) > 1 and name.lower() in DATA_WORDS | {"images"}):
             raise _not_a_class(place, name)
     if is_grid and (are_batches(children) or not are_conditions(shared)):
@@ -247,7 +283,7 @@ def _check_two_classes(names: set[str], place: Path) -> None:
     if len(names) == 1 and not says_nothing(name := min(names)):
         raise LayoutError(f"{place} has only one class folder, {name}. Add a second class.")
     if len(names) < 2:
-        raise LayoutError(
+        raise NoClassFoldersError(
             f"{place} has no class folders to train on. Put each class in a folder of its own "
             "(cat/1.jpg or train/cat/1.jpg), or add a CSV with the columns path and label."
         )

@@ -5,13 +5,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from wattnas.data.files import LabelledFile
 from wattnas.data.folder_names import IMAGE_WORDS, has_opposite, words
+from wattnas.data.image_files import UnreadableImageError, open_image
 
 _MASK = r"(?:masks?|annotations?|ground ?truths?|gt|seg|segmentations?|trimaps?|labels?)"
 _MASK_WORD = re.compile(rf"\b{_MASK}\b")
 _MASK_FOLDER = re.compile(rf"{_MASK}(?: {_MASK}| images| \d+)*")
 _MAY_BE_MASK = re.compile(r"mask|annot|truth|gt|seg|trimap|label", re.IGNORECASE)
+# The share of an image that its eight commonest values cover. A JPEG mask has a few others.
+_FLAT_AS_A_MASK, _FLAT_AS_A_PHOTO = 0.9, 0.75
+_JUDGED_PAIRS = 5
 
 
 def is_mask_name(name: str) -> bool:
@@ -20,7 +26,7 @@ def is_mask_name(name: str) -> bool:
 
 
 def masks_beside_photos(paths: Sequence[Path], root: Path) -> set[Path]:
-    """Find each `masks/` beside only `images/`, and each `x_mask.png` beside an `x.png`."""
+    """Find each `masks/` beside only `images/`, `x_mask.png` beside `x.png`, and flat masks."""
     files: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     depth = len(root.parts)
     for path in paths:
@@ -35,7 +41,7 @@ def masks_beside_photos(paths: Sequence[Path], root: Path) -> set[Path]:
         if len(others) < len(names) and all(map(_has_mask_word, others)):
             mask_folders.update((*parent, name) for name in others)
 
-    masks = set()
+    masks = _flat_namesakes(files)
     for folder, own in files.items():
         if any(folder[: level + 1] in mask_folders for level in range(len(folder))):
             masks.update(own)
@@ -77,6 +83,41 @@ def masks_named_as_photos(files: Sequence[LabelledFile], root: Path) -> set[Path
         if 2 * len(paired) > len(own):
             masks.update(file.path for file in own)
     return masks
+
+
+def _flat_namesakes(files: dict[tuple[str, ...], list[Path]]) -> set[Path]:
+    """Find the folders with a mask word whose files have the names of photos, but flat colours.
+
+    Only the pixels tell the masks in `cat_mask/` from the photos in `face_mask/`.
+    """
+    marks = {folder: sum(map(_has_mask_word, folder)) for folder in files}
+    fewest = min(marks.values(), default=0)
+    suspects = [own for folder, own in files.items() if marks[folder] > fewest]
+    if not suspects:
+        return set()
+    photos = {
+        _subject(path): path for f, own in files.items() if marks[f] == fewest for path in own
+    }
+    masks: set[Path] = set()
+    for own in suspects:
+        pairs = [(path, photo) for path in own if (photo := photos.get(_subject(path)))]
+        judged = pairs[:_JUDGED_PAIRS]
+        if (
+            2 * len(pairs) > len(own)
+            and all(_flatness(path) >= _FLAT_AS_A_MASK for path, _ in judged)
+            and any(_flatness(photo) < _FLAT_AS_A_PHOTO for _, photo in judged)
+        ):
+            masks.update(own)
+    return masks
+
+
+def _flatness(path: Path) -> float:
+    try:
+        with open_image(path) as image:
+            _, counts = np.unique(np.asarray(image), return_counts=True)
+    except UnreadableImageError:
+        return 0.0
+    return float(np.sort(counts)[-8:].sum() / counts.sum())
 
 
 def _has_mask_word(name: str) -> bool:

@@ -9,11 +9,11 @@ from wattnas.data.array_files import find_idx_files, read_idx_files, read_npz
 from wattnas.data.arrays import read_arrays, read_dataset
 from wattnas.data.collection import Collection, Size
 from wattnas.data.files import read_files
-from wattnas.data.folders import list_class_folders
+from wattnas.data.folders import check_no_class_is_passed_over, list_class_folders
 from wattnas.data.label_table import read_label_table
-from wattnas.data.layout import LayoutError
+from wattnas.data.layout import LayoutError, NoClassFoldersError
 from wattnas.data.named import BUILT_IN, NAMES, read_named
-from wattnas.data.table_folders import TABLE_SUFFIXES, read_table_folder, unused_table_notes
+from wattnas.data.table_folders import TABLE_SUFFIXES, read_table_folder, weigh_tables
 from wattnas.data.unpacked import with_known_names
 from wattnas.errors import UserError, suggest
 
@@ -58,8 +58,12 @@ def _read_folder(root: Path, size: Size | None) -> Collection:
         return read_idx_files(idx_files, size)
     try:
         files, notes = list_class_folders(root)
-    except LayoutError:
-        if collection := read_table_folder(root, size):
+    except LayoutError as error:
+        if collection := read_table_folder(root, size, isinstance(error, NoClassFoldersError)):
             return collection
         raise
-    return read_files(files, root, size, [*notes, *unused_table_notes(root)])
+    overruled, table_notes = weigh_tables(files, root)
+    if overruled and (collection := read_table_folder(root, size, notes=table_notes)):
+        return collection
+    check_no_class_is_passed_over(files, root)
+    return read_files(files, root, size, [*notes, *table_notes])
