@@ -110,7 +110,8 @@ def _in_the_training_window(collection: Collection, splits: Indices, source: Any
     window = window_for(ranges[splits[: len(ranges)] == SPLITS.index("train")])
     if window in (None, collection.rule.window):
         return collection
-    return with_one_spelling(read_source(source, replace(collection.rule, window=window)))
+    again = with_one_spelling(read_source(source, replace(collection.rule, window=window)))
+    return replace(again, notes=collection.notes)
 
 
 def _noting_unused(fractions: Mapping[str, float | None], collection: Collection) -> Collection:
