@@ -20,6 +20,7 @@ lint: .venv/installed
 # All of docs/benchmarks.md that has a script; that page says what DATA holds.
 BENCH := $(BIN)/python benchmarks
 OUT ?= runs/benchmarks
+PHOTOS = $(OUT)/flowers $(OUT)/trash $(OUT)/steel
 benchmarks: .venv/installed
 	$(if $(DATA),,$(error Give the folder of reference data: make benchmarks DATA=FOLDER))
 	$(BENCH)/commands.py
@@ -36,9 +37,13 @@ benchmarks: .venv/installed
 	$(BENCH)/image_search.py run $(OUT)/images
 	tar -xf $(DATA)/cifar10-sample.tar.gz -C $(OUT)
 	$(BENCH)/image_search.py run $(OUT)/images --data $(OUT)/cifar10-sample --budget 5m --methods guided
+	for set in flowers trash steel; do tar -xf $(DATA)/$$set.tar.gz -C $(OUT); done
+	$(BENCH)/near_copies.py $(PHOTOS:%=%/train) $(OUT)/cifar10-sample/train fashion-mnist
+	$(BENCH)/scores.py run $(OUT)/scores --data $(PHOTOS)
+	$(BENCH)/scores.py report $(OUT)/scores
 	$(BENCH)/image_search.py report $(OUT)/images --plot $(OUT)/front.html
 
-# Everything that needs an NVIDIA card, one check at a time. One that fails does not stop the rest.
+# Everything that needs an NVIDIA GPU, one check at a time. One that fails does not stop the rest.
 gpu: .venv/installed
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device.')"
 	$(MAKE) --keep-going --jobs 1 gpu-tests gpu-speed gpu-search gpu-power

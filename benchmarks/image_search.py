@@ -24,10 +24,10 @@ from watching import watched
 
 import wattnas
 from wattnas.architecture.network import Architecture
+from wattnas.deploy.onnx_writer import to_onnx
 from wattnas.energy.meter import Meter
 from wattnas.inference.model import OnnxModel
 from wattnas.training.modules import Network
-from wattnas.training.onnx_out import to_onnx
 from wattnas.training.weights import save_weights
 
 FIXED_GRAMMAR = f"""

@@ -25,7 +25,7 @@ from wattnas.predictors import GaussianProcess, make_predictor
 from wattnas.predictors.comparison import draw_splits
 from wattnas.spaces.table import Table
 
-SEED = 20_000  # No setting was chosen on these splits.
+START_MODEL_ID = 20_000  # No setting was chosen on these splits.
 SPLITS = 10
 ROWS_FOR_COVERAGE = 5000
 
@@ -51,7 +51,7 @@ def ranking(data, name, target, truth, sizes):
     forms = [canonical(graph) for graph in table.graphs] if name == "nasbench201" else None
     for size in sizes:
         results = []
-        splits = draw_splits(texts, labels, true, size, None, SEED + size)
+        splits = draw_splits(texts, labels, true, size, None, START_MODEL_ID + size)
         for train, test in islice(splits, SPLITS):
             started = time.process_time()
             predictor = GaussianProcess().fit(texts[train], labels[train])
@@ -117,7 +117,7 @@ def large(data):
     table = Table.read(data / "nasbench101.parquet")
     texts = np.array(table.architectures, object)
     labels, true = (table.column(name).to_numpy() for name in ("valid_accuracy", "test_accuracy"))
-    train, test = next(draw_splits(texts, labels, true, 20_000, 20_000, SEED))
+    train, test = next(draw_splits(texts, labels, true, 20_000, 20_000, START_MODEL_ID))
     started = time.process_time()
     predictor = GaussianProcess().fit(texts[train], labels[train])
     seconds = time.process_time() - started

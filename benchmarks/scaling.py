@@ -26,19 +26,21 @@ from table_search import FIRST_SEED, hypervolume_201
 
 import wattnas
 from wattnas.architecture.network import Architecture
+from wattnas.deploy.validator import Validation
 from wattnas.energy.meter import Meter
 from wattnas.energy.reading import EnergyReading
 from wattnas.engine.exploration import Exploration
-from wattnas.engine.workers.pool import Workers
-from wattnas.engine.workers.sites import Site
-from wattnas.inference.part import Part
-from wattnas.training.examiner import Examination
-from wattnas.training.trainer import Exercise
-from wattnas.training.workbench import Outcome
+from wattnas.inference.part import PartResult
+from wattnas.training.modules import Network
+from wattnas.training.trainer import TrainResult
+from wattnas.training.weights import save_weights
+from wattnas.workers.measuring import MeasureTask
+from wattnas.workers.pool import WorkerPool
+from wattnas.workers.slots import WorkerSlot
+from wattnas.workers.train_worker import JobResult
 
 EVALUATION_SECONDS = 30
 WARM_UP = 4  # evaluations
-WEIGHTS = bytes(400_000)  # of a network with 100,000 parameters
 
 
 class EnoughError(Exception):
@@ -112,24 +114,28 @@ def pool(arguments):
 class Sleeper:
     """A worker that takes from half to one and a half times `seconds` to make a result up."""
 
-    def __init__(self, seat, seconds, spans):
-        self.site = Site("", f"machine {seat}", "cpu", None, 2**30, "simulated")
+    def __init__(self, index, seconds, spans):
+        self.slot = WorkerSlot("", f"machine {index}", "cpu", None, 2**30, "simulated")
         self.seconds, self.spans = seconds, spans
 
-    def call(self, setup, task, timeout):
-        job, start = task.keywords["job"], time.monotonic()
-        rng = Random(job.seed)
+    def call(self, config, task, timeout):
+        if isinstance(task, MeasureTask):
+            seconds = [5e-6 + len(file) / 5e9 for file in task.files]
+            conditions = "estimate", "simulated", "onnxruntime", 1, 1, None
+            return [EnergyReading(10 * each, each, 30, *conditions) for each in seconds]
+        start, rng = time.monotonic(), Random(task.seed)
         seconds = self.seconds * rng.uniform(0.5, 1.5)
         self.spans.append((start, start + seconds))
-        network = Architecture.parse(job.architecture, (8, 8, 1), 10)
-        images = job.images_before + job.allowance.images
+        network = Architecture.parse(task.architecture, (8, 8, 1), 10)
+        images = task.images_before + task.budget.images
         error = min(20 * (network.macs * images) ** -0.25 * rng.lognormvariate(0, 0.1), 0.9)
-        latency = 5e-6 + network.macs / 5e10
-        reading = EnergyReading(10 * latency, latency, 30, "estimate", "simulated", "", 1, 1, None)
-        part = Part(1 - error, network.macs, network.parameters, reading)
+        part, weights = (
+            PartResult(1 - error, network.macs, network.parameters),
+            save_weights(Network(network)),
+        )
         time.sleep(max(start + seconds - time.monotonic(), 0))
-        exercise = Exercise(int(job.allowance.images), seconds, (1.0,), stopped_early=False)
-        return Outcome(WEIGHTS, exercise, Examination({"full": part}, {}))
+        training = TrainResult(int(task.budget.images), seconds, (1.0,), stopped_early=False)
+        return JobResult(weights, training, Validation({"full": part}))
 
 
 def busy(arguments):
@@ -138,12 +144,12 @@ def busy(arguments):
 
     @contextmanager
     def sleepers(settings, folder):
-        workers = Workers()
-        workers.join([Sleeper(seat, seconds, spans) for seat in range(arguments.workers)])
-        workers.gauge = workers.sites[0]
+        workers = WorkerPool()
+        workers.join([Sleeper(index, seconds, spans) for index in range(arguments.workers)])
+        workers.measuring_slot = workers.slots[0]
         yield workers, Meter().track()
 
-    with patch("wattnas.engine.images.hired", sleepers):
+    with patch("wattnas.orchestration.assembly.launch_workers", sleepers):
         search_until(
             lambda _: len(spans) >= arguments.rounds * arguments.workers, evaluations=10**6
         )
@@ -161,11 +167,11 @@ def busy(arguments):
     )
 
 
-def drive_in_simulated_time(next_work, slots, tick):
+def drive_in_simulated_time(next_work, capacity, tick):
     """Each piece of work takes a random time, so results come late and out of order."""
     rng, order, running, now = Random(0), itertools.count(), [], 0.0
     while True:
-        while len(running) < slots() and (work := next_work()):
+        while len(running) < capacity() and (work := next_work()):
             heapq.heappush(running, (now + rng.uniform(0.5, 1.5), next(order), work))
         if not running:
             return
@@ -177,20 +183,22 @@ def advantage(arguments):
     query, score, _ = hypervolume_201(arguments.data)
     seeds = range(FIRST_SEED, FIRST_SEED + arguments.seeds)
 
-    def scores(strategy, slots):
+    def scores(strategy, capacity):
         with (
             patch("wattnas.engine.exploration.drive", drive_in_simulated_time),
-            # With a second level, guided's predictions lag as they do in training.
-            patch.multiple("wattnas.engine.tables._LookUp", slots=slots, levels=2),
+            # With a second rung, guided's predictions lag as they do in training.
+            patch.multiple(
+                "wattnas.orchestration.tables.TableEvaluator", capacity=capacity, rungs=2
+            ),
         ):
             return np.array([score(query(strategy, seed, arguments.queries)) for seed in seeds])
 
     print(f"Hypervolume on NAS-Bench-201 after {arguments.queries} queries, {len(seeds)} seeds")
     means = []
-    for strategy, slots in (("random", 1), ("guided", 1), ("guided", arguments.workers)):
-        means.append((each := scores(strategy, slots)).mean())
+    for strategy, capacity in (("random", 1), ("guided", 1), ("guided", arguments.workers)):
+        means.append((each := scores(strategy, capacity)).mean())
         error = each.std(ddof=1) / math.sqrt(len(each))
-        print(f"{strategy}, {slots} at once: {means[-1]:.3f} ± {error:.3f}", flush=True)
+        print(f"{strategy}, {capacity} at once: {means[-1]:.3f} ± {error:.3f}", flush=True)
     chance, few, many = means
     print(f"Of the lead, {(many - chance) / (few - chance):.0%} is kept")
 

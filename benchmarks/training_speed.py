@@ -21,12 +21,12 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.load import load_images
-from wattnas.engine.settings import Settings
-from wattnas.engine.workers.hiring import hired
-from wattnas.training.bench import Setup
+from wattnas.settings.model import Settings
 from wattnas.training.device import fastest_dtype
-from wattnas.training.trainer import Allowance
-from wattnas.training.workbench import Job, Workbench
+from wattnas.training.trainer import TrainBudget
+from wattnas.workers.config import WorkerConfig
+from wattnas.workers.launch import launch_workers
+from wattnas.workers.train_worker import TrainJob
 
 LARGE = "c64p c128 c128p c256"
 
@@ -70,17 +70,17 @@ def plain_speed(network, loader, device, seconds):
 
 
 def our_speed(workers, architecture, augmentation, seconds):
-    job = Job(architecture, Allowance(seconds=seconds), 0, augmentation, then="pause")
-    call = partial(workers.call, timeout=600)
-    with ThreadPoolExecutor(workers.slots) as threads:
-        outcomes = threads.map(call, [partial(Workbench.run, job=job)] * workers.slots)
-        return sum(outcome.exercise.images / outcome.exercise.seconds for outcome in outcomes)
+    job = TrainJob(architecture, TrainBudget(seconds=seconds), 0, augmentation, then="pause")
+    call = partial(workers.call, seconds=600)
+    with ThreadPoolExecutor(workers.capacity) as threads:
+        outcomes = threads.map(call, [job] * workers.capacity)
+        return sum(outcome.training.images / outcome.training.seconds for outcome in outcomes)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--workers", type=int, help="by default one a core, or one a card")
+    parser.add_argument("--workers", type=int, help="by default one a core, or one a GPU")
     parser.add_argument("--seconds", default=4.0, type=float)
     arguments = parser.parse_args()
     settings, seconds = (
@@ -97,12 +97,14 @@ def main():
     contenders["reference"] = plain_reference(), REFERENCE
 
     ratios = []
-    with TemporaryDirectory() as folder, hired(settings, Path(folder)) as (workers, _):
+    with TemporaryDirectory() as folder, launch_workers(settings, Path(folder)) as (workers, _):
         data.save(Path(folder))
-        workers.setup = Setup(Path(folder), "accuracy", settings.power, batch_size=1)
-        workers.start(workers.slots)
-        device = workers.gauge.device
-        print(f"{device}, {fastest_dtype(device)}, {workers.slots} workers\n")
+        workers.config = WorkerConfig(
+            Path(folder), "accuracy", settings.power, workers.measuring_slot
+        )
+        workers.start(workers.capacity)
+        device = workers.measuring_slot.device
+        print(f"{device}, {fastest_dtype(device)}, {workers.capacity} workers\n")
         print(
             "| Network | Plain loop | Ours, AdamW | Ratio | Ours, Muon and augmentation | Ratio |"
         )

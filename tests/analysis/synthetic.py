@@ -6,9 +6,9 @@ from functools import cache
 from random import Random
 
 from wattnas.architecture.network import Architecture
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
 from wattnas.energy.reading import EnergyReading
-from wattnas.inference.part import Part
+from wattnas.inference.part import PartResult
 from wattnas.runs.folder import finalist_file
 from wattnas.runs.journal import Journal
 from wattnas.runs.ledger import DataFacts, Header, Round, SplitFacts
@@ -133,7 +133,7 @@ def _trained(child, layers, thrift, source, rng):
         guess = 1 - error + rng.gauss(0, 0.004 + 0.3 / (10 + child.id))
         notes = {"predicted_accuracy": guess, "predicted_low": guess - 0.02}
         return replace(child, stages=(stage,), notes=notes | {"predicted_high": guess + 0.02})
-    early = Part(1 - 1.1 * error, macs // 2, parameters // 2, reading(joules / 2, source))
+    early = PartResult(1 - 1.1 * error, macs // 2, parameters // 2, reading(joules / 2, source))
     parts = {} if child.design.middle_point is None else {"early": early}
     stage = replace(stage, generation=child.generation, fitness=1 - error - thrift * joules)
     module = ModuleRecord("features", " ".join(layers), reading(0.8 * joules, source))

@@ -6,17 +6,18 @@ from scipy import stats
 
 import wattnas
 from wattnas.analysis import metrics as m
-from wattnas.analysis.anatomy import blocks_of, network_chart
 from wattnas.analysis.ancestry import changes, lineage
-from wattnas.analysis.composition import composition_chart, composition_table
-from wattnas.analysis.curves import curve_charts, mean_over_runs
+from wattnas.analysis.curves import composition_table, mean_over_runs
 from wattnas.analysis.experiments import Selection, common_axis, messages
-from wattnas.analysis.front_figure import front_charts
 from wattnas.analysis.library import Library
-from wattnas.analysis.search_figures import prediction_charts, yield_chart
-from wattnas.analysis.training_figures import confusion_chart, learning_chart
 from wattnas.architecture.network import Architecture
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
+from wattnas.figures.anatomy import blocks_of, network_chart
+from wattnas.figures.composition import composition_chart
+from wattnas.figures.curves import curve_charts
+from wattnas.figures.front import front_charts
+from wattnas.figures.search import prediction_charts, yield_chart
+from wattnas.figures.training import confusion_chart, learning_chart
 from wattnas.runs.ledger import DataFacts
 from wattnas.runs.records import Final, Stage
 from wattnas.spaces.space import Design

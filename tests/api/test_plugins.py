@@ -7,9 +7,9 @@ from wattnas.api.plugins import blaming_plugins, load_plugins
 from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
 from wattnas.data.load import load_images
-from wattnas.engine.settings import Settings
-from wattnas.engine.space import build_space, with_own_mutations
 from wattnas.errors import UserError
+from wattnas.orchestration.space import build_space, with_own_mutations
+from wattnas.settings.model import Settings
 from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, genotype_of
 
 IMPORTS = """from dataclasses import replace

@@ -143,7 +143,11 @@ def test_any_phenotype_is_refused_or_reads_back_the_same(hidden, end):
     except UserError:
         return
     again = Architecture.parse(str(built), (5, 7, 3), 4)
-    assert (str(again), again.notes, float(again.effort)) == (str(built), (), float(built.effort))
+    assert (str(again), again.notes, float(again.training_cost)) == (
+        str(built),
+        (),
+        float(built.training_cost),
+    )
 
 
 def test_depth_counts_the_layers_that_mix_channels_on_the_longest_path():

@@ -11,7 +11,7 @@ import pytest
 
 from wattnas.data import limits
 from wattnas.data.load import load_images
-from wattnas.data.sources import read_source
+from wattnas.data.readers.sources import read_source
 from wattnas.errors import UserError
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from wattnas.data.load import load_images
-from wattnas.data.split_record import SplitRecord
+from wattnas.data.splitting.split_record import SplitRecord
 
 
 def scene(number):

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from PIL import Image
 
 from wattnas.data.load import load_images
-from wattnas.data.resize import ResizeRule, read_images
+from wattnas.data.pixels.resize import ResizeRule, read_images
 from wattnas.errors import UserError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 2, 2), dtype=np.uint8)

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from wattnas.data.load import load_images
-from wattnas.data.resize import find_images, read_images
+from wattnas.data.pixels.image_files import find_images
+from wattnas.data.pixels.resize import read_images
 from wattnas.errors import UserError
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from wattnas.data.label_table import read_label_table
+from wattnas.data.readers.sources import read_source
 from wattnas.errors import UserError
 
 
@@ -13,7 +13,7 @@ def read(tmp_path):
 
     def read(content):
         (tmp_path / "labels.csv").write_text(content, encoding="utf-8")
-        return read_label_table(tmp_path / "labels.csv", None).parts["train"]
+        return read_source(tmp_path / "labels.csv", None).parts["train"]
 
     return read
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from wattnas.data.load import load_images
-from wattnas.data.sources import read_source
+from wattnas.data.readers.sources import read_source
 from wattnas.errors import UserError
 
 COUNT = 3

@@ -23,7 +23,7 @@ import json, resource, sys
 from pathlib import Path
 import numpy as np, psutil
 from wattnas.data.load import load_images
-from wattnas.data.resize import ResizeRule, read_images
+from wattnas.data.pixels.resize import ResizeRule, read_images
 from wattnas.errors import UserError
 from wattnas.inference.model import OnnxModel
 

@@ -13,7 +13,7 @@ import pytest
 
 import wattnas
 from wattnas.data.load import load_images
-from wattnas.data.named import DOWNLOADS, named_sets_status
+from wattnas.data.readers.named import DOWNLOADS, named_sets_status
 from wattnas.errors import UserError
 
 

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from wattnas.data.load import load_images
-from wattnas.data.resize import ResizeRule
-from wattnas.data.sources import read_source
-from wattnas.data.window import window_for
+from wattnas.data.pixels.resize import ResizeRule
+from wattnas.data.pixels.window import window_for
+from wattnas.data.readers.sources import read_source
 from wattnas.errors import UserError
 
 LABELS = ["a", "b"] * 15

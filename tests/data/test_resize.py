@@ -6,7 +6,8 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
-from wattnas.data.resize import ResizeRule, find_images, read_images
+from wattnas.data.pixels.image_files import find_images
+from wattnas.data.pixels.resize import ResizeRule, read_images
 
 RULE = ResizeRule(height=4, width=6, channels=3)
 
@@ -91,6 +92,6 @@ def test_links_are_followed_but_not_in_circles(photos, tmp_path):
 def test_resizing_needs_only_the_small_install():
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['pandas', 'pooch', 'scipy', 'torch']))\n"
-        "import wattnas.data.resize"
+        "import wattnas.data.pixels.resize"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from wattnas.api.tables import as_table
 from wattnas.data.load import load_images
-from wattnas.data.sources import read_source
+from wattnas.data.readers.sources import read_source
 from wattnas.errors import UserError
 
 LABELS = ["cat", "Great Dane"] * 5

@@ -39,9 +39,10 @@ from wattnas.api.tables import as_table
 from wattnas.architecture.layers import LAYERS
 from wattnas.cli import app, main
 from wattnas.data.load import load_images
-from wattnas.engine.settings import Settings, read_assignment
 from wattnas.engine.strategies.base import STRATEGIES
 from wattnas.predictors.base import PREDICTORS
+from wattnas.settings.files import read_assignment
+from wattnas.settings.model import Settings
 from wattnas.spaces.grammar_space import DENSER_GRAMMAR
 from wattnas.spaces.mutations import MUTATIONS
 

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 import wattnas
-from wattnas.engine.settings import Settings
+from wattnas.settings.model import Settings
 
 
 def test_links_lead_somewhere(page, manual):

@@ -51,7 +51,7 @@ class Counter:
 
 
 @dataclass
-class Card(Counter):
+class Gpu(Counter):
     uuid: str = "GPU-aaaa-0000"
     name: str = "Fake H100"
     mig: bool = False
@@ -115,32 +115,32 @@ def add_zone(clock, tmp_path):
 
 
 @pytest.fixture
-def add_card(clock, monkeypatch):
-    """Add an NVIDIA card whose counter ticks every 100 ms."""
-    cards = []
+def add_gpu(clock, monkeypatch):
+    """Add an NVIDIA GPU whose counter ticks every 100 ms."""
+    gpus = []
 
-    def millijoules(card):
-        if card.error:
-            fail(card.error)
-        return round((card.joules - card.watts * (clock.now % 0.1)) * 1e3)
+    def millijoules(gpu):
+        if gpu.error:
+            fail(gpu.error)
+        return round((gpu.joules - gpu.watts * (clock.now % 0.1)) * 1e3)
 
     driver = {
         "nvmlInit": lambda: None,
-        "nvmlDeviceGetCount": lambda: len(cards),
-        "nvmlDeviceGetHandleByIndex": lambda index: cards[index],
-        "nvmlDeviceGetUUID": lambda card: card.uuid,
-        "nvmlDeviceGetName": lambda card: card.name,
-        "nvmlDeviceGetMigMode": lambda card: [int(card.mig)] * 2,
-        "nvmlDeviceGetC2cModeInfoV": lambda card: fail(pynvml.NVML_ERROR_NOT_SUPPORTED),
+        "nvmlDeviceGetCount": lambda: len(gpus),
+        "nvmlDeviceGetHandleByIndex": lambda index: gpus[index],
+        "nvmlDeviceGetUUID": lambda gpu: gpu.uuid,
+        "nvmlDeviceGetName": lambda gpu: gpu.name,
+        "nvmlDeviceGetMigMode": lambda gpu: [int(gpu.mig)] * 2,
+        "nvmlDeviceGetC2cModeInfoV": lambda gpu: fail(pynvml.NVML_ERROR_NOT_SUPPORTED),
         "nvmlDeviceGetTotalEnergyConsumption": millijoules,
     }
     for name, function in driver.items():
         monkeypatch.setattr(pynvml, name, function)
 
     def add(watts, **options):
-        cards.append(Card(watts, **options))
-        clock.watchers.append(cards[-1].advance)
-        return cards[-1]
+        gpus.append(Gpu(watts, **options))
+        clock.watchers.append(gpus[-1].advance)
+        return gpus[-1]
 
     return add
 
@@ -158,8 +158,8 @@ def rapl(add_zone):
 
 
 @pytest.fixture
-def nvml(add_card):
-    return Rig(Meter("cuda:0"), add_card(100), "nvml")
+def nvml(add_gpu):
+    return Rig(Meter("cuda:0"), add_gpu(100), "nvml")
 
 
 @pytest.fixture
@@ -183,13 +183,13 @@ def apple(counter, monkeypatch):
 
 @pytest.fixture
 def amdsmi(counter, monkeypatch):
-    card = SimpleNamespace(
+    gpu = SimpleNamespace(
         get_name=lambda: "Fake MI300",
         supports_get_total_energy_consumption=lambda: True,
         get_total_energy_consumption=lambda: round(counter.joules * 1e3),
     )
     sensors.ROCM_DRIVER.touch()
-    monkeypatch.setattr("zeus.device.gpu._gpus", SimpleNamespace(gpus=[card]))
+    monkeypatch.setattr("zeus.device.gpu._gpus", SimpleNamespace(gpus=[gpu]))
     return Rig(Meter("cuda:0"), counter, "amdsmi")
 
 

@@ -18,7 +18,7 @@ def test_the_estimate_is_cpu_time_at_the_stated_wattage(clock):
     assert (reading.source, reading.batch_size, reading.threads) == ("estimate", 10, 2)
 
 
-def test_on_a_card_the_estimate_is_elapsed_time_at_the_cards_wattage(nvml, clock):
+def test_on_a_gpu_the_estimate_is_elapsed_time_at_the_gpus_wattage(nvml, clock):
     meter = Meter("cuda:0", PowerModel(gpu_watts=300))
     reading = meter.estimate(Workload(lambda: clock.work(0.001, cores=0.1), 1, "fake"))
     assert (reading.source, reading.joules_per_image) == ("estimate", pytest.approx(0.3))

@@ -74,8 +74,8 @@ def test_an_estimate_counts_other_threads():
 
 
 @pytest.mark.parametrize("by_torch", [True, False])
-def test_queued_work_is_waited_for(add_card, clock, monkeypatch, by_torch):
-    add_card(100)
+def test_queued_work_is_waited_for(add_gpu, clock, monkeypatch, by_torch):
+    add_gpu(100)
     queue = []
 
     def wait(*_):
@@ -83,7 +83,7 @@ def test_queued_work_is_waited_for(add_card, clock, monkeypatch, by_torch):
         queue.clear()
 
     if by_torch:
-        add_card(300, uuid="GPU-bbbb")
+        add_gpu(300, uuid="GPU-bbbb")
         cuda = SimpleNamespace(
             is_initialized=lambda: True,
             device_count=lambda: 2,

@@ -26,7 +26,7 @@ def test_calls_shorter_than_the_counters_tick_are_measured_well(nvml, clock):
     assert small.spread < 0.02
 
 
-def test_work_queued_on_a_card_is_waited_for(nvml, clock):
+def test_work_queued_on_a_gpu_is_waited_for(nvml, clock):
     queue = []
 
     def synchronise():
@@ -39,9 +39,9 @@ def test_work_queued_on_a_card_is_waited_for(nvml, clock):
 
 
 @pytest.mark.parametrize("sensor", [True, False])
-def test_workloads_take_turns(clock, add_card, sensor):
+def test_workloads_take_turns(clock, add_gpu, sensor):
     if sensor:
-        add_card(100)
+        add_gpu(100)
     order = []
     workloads = [
         Workload(lambda name=name: (order.append(name), clock.work(0.005)), 1, "fake")
@@ -88,7 +88,7 @@ def test_a_counter_that_freezes_turns_every_reading_into_an_estimate(rig, clock,
     assert "gave no reading" in caplog.text
 
 
-def test_a_card_that_stops_answering_gives_the_estimate(nvml, clock):
+def test_a_gpu_that_stops_answering_gives_the_estimate(nvml, clock):
     once_after(clock, 2, lambda: setattr(nvml.counter, "error", pynvml.NVML_ERROR_GPU_IS_LOST))
     assert nvml.meter.measure([clock.workload(0.01)])[0].source == "estimate"
 
@@ -110,9 +110,9 @@ def test_retries_keep_to_the_cap(nvml, clock):
 
 
 @pytest.mark.parametrize("sensor", [True, False])
-def test_the_time_needed_is_known_beforehand(clock, add_card, sensor):
+def test_the_time_needed_is_known_beforehand(clock, add_gpu, sensor):
     if sensor:
-        add_card(100)
+        add_gpu(100)
     meter = Meter("cuda:0")
     meter.measure([clock.workload(0.002)] * 2)
     assert clock.now == pytest.approx(seconds_needed(meter.source, 2), rel=0.1)

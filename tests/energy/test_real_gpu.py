@@ -1,4 +1,4 @@
-"""The checks that no fake can stand in for. They need a card that nothing else is using."""
+"""The checks that no fake can stand in for. They need a GPU that nothing else is using."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import time
 import pynvml
 import pytest
 
-from wattnas.energy.hardware import find_nvidia_card
+from wattnas.energy.hardware import find_nvidia_gpu
 from wattnas.energy.meter import Meter, Workload
 from wattnas.energy.sensors import find_sensor, joules_between
 
@@ -33,7 +33,7 @@ def convolutions(count):
 
 def test_the_counter_ticks_often_and_agrees_with_polled_power(uuid):
     sensor = find_sensor(0, uuid)
-    handle = pynvml.nvmlDeviceGetHandleByIndex(find_nvidia_card(0, uuid).nvml_index)
+    handle = pynvml.nvmlDeviceGetHandleByIndex(find_nvidia_gpu(0, uuid).nvml_index)
     workload = convolutions(4)
 
     def poll(seconds):
@@ -52,7 +52,7 @@ def test_the_counter_ticks_often_and_agrees_with_polled_power(uuid):
     assert counted_watts == pytest.approx(statistics.mean(watts), rel=0.1)
 
 
-def test_the_counter_is_recorded_for_machines_without_a_card(uuid, record, request):
+def test_the_counter_is_recorded_for_machines_without_a_gpu(uuid, record, request):
     trace = record(find_sensor(0, uuid), convolutions(4), time)
     assert trace["joules"][-1] > 0
     (folder := request.path.with_name("traces")).mkdir(exist_ok=True)

@@ -34,8 +34,8 @@ def test_no_sensor_gives_advice_and_an_estimate_instead_of_zero(clock, device):
     assert "estimated" in meter.advice
 
 
-def test_a_run_on_the_cpu_does_not_read_a_card(clock, add_card, add_zone):
-    add_card(300)
+def test_a_run_on_the_cpu_does_not_read_a_gpu(clock, add_gpu, add_zone):
+    add_gpu(300)
     assert Meter("cpu").source == "estimate"
     add_zone("0", "package-0", 40)
     assert watts(Meter("cpu"), clock) == pytest.approx(40)
@@ -74,9 +74,9 @@ def test_rapl_is_read_inside_a_daemon_process(rapl, clock, monkeypatch):
 
 
 @pytest.fixture
-def eight_cards(add_card):
+def eight_gpus(add_gpu):
     for index in range(8):
-        add_card(100 + 20 * index, uuid=f"GPU-{index}{index}ab-cdef", name=f"Card {index}")
+        add_gpu(100 + 20 * index, uuid=f"GPU-{index}{index}ab-cdef", name=f"GPU {index}")
 
 
 @pytest.mark.parametrize(
@@ -90,17 +90,17 @@ def eight_cards(add_card):
         ("cuda:1", None, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": "7,5"}),
     ],
 )
-def test_only_the_models_card_counts(eight_cards, clock, monkeypatch, device, uuid, environment):
+def test_only_the_models_gpu_counts(eight_gpus, clock, monkeypatch, device, uuid, environment):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     meter = Meter(device, gpu_uuid=uuid)
 
     assert watts(meter, clock) == pytest.approx(200, rel=0.03)
-    assert meter.estimate(clock.workload(0.01)).device == "Card 5"
+    assert meter.estimate(clock.workload(0.01)).device == "GPU 5"
 
 
 @pytest.mark.parametrize("uuid", [None, "9999"])
-def test_a_card_in_doubt_is_not_guessed(eight_cards, uuid):
+def test_a_gpu_in_doubt_is_not_guessed(eight_gpus, uuid):
     assert "CUDA_VISIBLE_DEVICES" in Meter("cuda:0", gpu_uuid=uuid).advice
 
 
@@ -109,12 +109,12 @@ def test_a_mig_slice_named_in_the_environment_is_explained(nvml, monkeypatch):
     assert "MIG slice" in nvml.meter.advice
 
 
-def test_a_card_cut_into_mig_slices_is_not_read_whole(nvml):
+def test_a_gpu_cut_into_mig_slices_is_not_read_whole(nvml):
     nvml.counter.mig = True
     assert "MIG slice" in nvml.meter.advice
 
 
-def test_a_card_without_the_counter_says_so_beforehand_and_is_estimated(nvml, clock):
+def test_a_gpu_without_the_counter_says_so_beforehand_and_is_estimated(nvml, clock):
     nvml.counter.error = pynvml.NVML_ERROR_NOT_SUPPORTED
 
     assert "Volta" in nvml.meter.advice

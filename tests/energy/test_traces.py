@@ -1,4 +1,4 @@
-"""Counters recorded on real cards by `make gpu`, replayed under the measuring protocol."""
+"""Counters recorded on real GPUs by `make gpu`, replayed under the measuring protocol."""
 
 import json
 from bisect import bisect
@@ -14,8 +14,8 @@ TRACES = sorted(Path(__file__).with_name("traces").glob("*.json"))
 
 
 @pytest.mark.parametrize("path", [None, *TRACES], ids=lambda p: p.stem if p else "simulated")
-def test_a_window_reads_the_mean_draw_of_a_trace(path, clock, add_card, record, monkeypatch):
-    add_card(300)
+def test_a_window_reads_the_mean_draw_of_a_trace(path, clock, add_gpu, record, monkeypatch):
+    add_gpu(300)
     workload = clock.workload(0.003)
     trace = json.loads(path.read_text()) if path else record(find_sensor(0), workload, clock)
     seconds, joules, start = trace["seconds"], trace["joules"], clock.now

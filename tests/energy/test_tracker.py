@@ -17,7 +17,7 @@ def test_a_sensor_counts_from_the_start_of_tracking(rig, clock):
     clock.sleep(50)
     tracker = rig.meter.track()
     for _ in range(200):
-        clock.sleep(0.03)  # Faster than a card's counter ticks.
+        clock.sleep(0.03)  # Faster than a GPU's counter ticks.
         spent = tracker.read()
 
     assert (spent.joules, spent.seconds) == (pytest.approx(600, rel=0.02), pytest.approx(6))
@@ -32,7 +32,7 @@ def test_the_total_survives_counter_wraps(clock, add_zone):
         assert tracker.read().joules == pytest.approx(100 * seconds)
 
 
-def test_a_card_without_a_sensor_is_charged_throughout(clock):
+def test_a_gpu_without_a_sensor_is_charged_throughout(clock):
     tracker = Meter("cuda:0", PowerModel(gpu_watts=200)).track()
     clock.sleep(60)
     spent = tracker.read()

@@ -11,12 +11,13 @@ import pytest
 import wattnas
 from wattnas.energy.meter import Meter
 from wattnas.engine.fitness import fitness_function
-from wattnas.engine.lab import Lab
 from wattnas.engine.module_archive import ModuleArchive
-from wattnas.engine.settings import Settings
 from wattnas.errors import UserError
+from wattnas.evaluation.jobs import JobRunner
 from wattnas.runs.generations import generations
-from wattnas.training.bench import Failure
+from wattnas.settings.model import Settings
+from wattnas.workers.config import Failure
+from wattnas.workers.measuring import RemoteCostModel
 
 SMALL = """
 <features> ::= layer:conv [num-filters,int,1,4,24] filter-shape:3 <act>
@@ -104,11 +105,11 @@ def test_further_training_never_costs_the_champion(tmp_path, baseline, baseline_
         scores = [stage.fitness for stage in each.stages]
         assert scores == sorted(scores)
 
-    def run(lab, job, effort, real=Lab.run):
+    def run(runner, job, *others, real=JobRunner.run, **options):
         continued = job.weights and job.then == "validate"
-        return Failure("crashed") if continued else real(lab, job, effort)
+        return Failure("crashed") if continued else real(runner, job, *others, **options)
 
-    monkeypatch.setattr(Lab, "run", run)
+    monkeypatch.setattr(JobRunner, "run", run)
     settings = baseline | {"mutations": {"train_longer": 1}}
     troubled = wattnas.search("digits", out=tmp_path, evaluations=8, **settings)
     assert max(len(pick.stages) for pick in troubled) > 1
@@ -204,11 +205,11 @@ def test_each_technique_can_be_switched_off_alone(tmp_path, small, power_run):
 
 
 def test_with_a_sensor_the_fitness_goes_by_its_watts(tmp_path, small, monkeypatch):
-    def measure(lab, subjects, seconds):
-        return [replace(each, source="rapl", watts=40.0) for each in lab.quote(subjects)]
+    def measure(model, files, seconds):
+        return [replace(each, source="rapl", watts=40.0) for each in model.estimate(files)]
 
     monkeypatch.setattr(Meter, "source", "rapl")
-    monkeypatch.setattr(Lab, "measure", measure)
+    monkeypatch.setattr(RemoteCostModel, "measure", measure)
     settings = small | {"preset": "denser-power", "full_threshold": 0, "finalists": 1}
     run = wattnas.search("digits", out=tmp_path, evaluations=3, **settings)
     for each in run.record.candidates:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wattnas.budget.finalists import share_out
 from wattnas.engine.objective import best_first, hypervolume_gains, log_error, projected_points
-from wattnas.engine.timetable import share_out
 from wattnas.runs.records import Candidate, Stage
 from wattnas.spaces.space import Design
 

@@ -5,8 +5,10 @@ import pytest
 from PIL import Image
 
 import wattnas
+from wattnas.architecture.network import Architecture
 from wattnas.data.augmentation import Augmentation
 from wattnas.errors import UserError
+from wattnas.spaces.space import Design, Space
 
 HEAD = """
 <softmax> ::= layer:fc
@@ -172,8 +174,34 @@ def test_disk_use_stays_flat(tmp_path, quick):
 
 
 @pytest.mark.gpu
-def test_a_search_on_a_card_measures_there_and_exports_for_anywhere(tmp_path, quick):
+def test_a_search_on_a_gpu_measures_there_and_exports_for_anywhere(tmp_path, quick):
     settings = quick | {"device": "cuda", "cost": "energy", "first_stage_images": 4096}
     best = wattnas.search("digits", out=tmp_path, evaluations=6, **settings).best()
     assert best.record.final.energy.runtime.startswith("torch")
     assert best.test_accuracy > 0.95
+
+
+class Widths(Space):
+    """A space with no grammar and no genotype."""
+
+    size = origin = None
+
+    def sample(self, rng):
+        text = f"layer:fc act:relu num-units:{rng.randrange(8, 64)} layer:fc"
+        return Design.of(Architecture.parse(text, (8, 8, 1), 10))
+
+    def sample_many(self, count, rng):
+        return [self.sample(rng) for _ in range(count)]
+
+    def identity(self, design):
+        return design.architecture
+
+    def mutate(self, parent, rng):
+        return self.sample(rng)
+
+
+def test_any_space_of_networks_can_be_searched(tmp_path, quick, monkeypatch):
+    monkeypatch.setattr("wattnas.orchestration.images.build_space", lambda *_: Widths())
+    run = wattnas.search("digits", out=tmp_path, evaluations=14, strategy="pareto", **quick)
+    assert {pick.architecture.count("layer:fc") for pick in run} == {2}
+    assert run.best().test_accuracy > 0.85

@@ -21,8 +21,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 import wattnas
 from wattnas.data.load import load_images
-from wattnas.engine.run_data import reload
 from wattnas.inference.model import OnnxModel
+from wattnas.orchestration.run_data import reload
 from wattnas.predictors import SavedPredictor
 
 V1 = Path(__file__).parent / "v1"

@@ -1,7 +1,7 @@
 import pytest
 from onnx import TensorProto, helper
 
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
 from wattnas.inference.card import ModelCard
 
 

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 import wattnas
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
 from wattnas.errors import UserError
 from wattnas.inference.card import ModelCard
 

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from wattnas.api.results import Run
 from wattnas.cli.display import describe
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
 from wattnas.errors import UserError
 from wattnas.runs import run as runs
 from wattnas.runs.ledger import DataFacts, Header, Ledger, Round, SplitFacts
@@ -31,7 +31,7 @@ def run_of(*accuracies, images=FULLY, losses=(0.3,) * 8, others=(), doubt=None):
     data = DataFacts("my photos", "", tuple("abcd"), ResizeRule(8, 8, 1).to_json(), splits)
     header = Header({"metric": "mean-recall"}, "macs", Limits(), data, "", {}, doubt)
     ledger = Ledger((Round(0, None, 240, None, finished=True, seconds=240),))
-    return Run(runs.Run(Path("run"), header, ledger, [*finalists, *others]))
+    return Run(runs.RunRecord(Path("run"), header, ledger, [*finalists, *others]))
 
 
 @pytest.mark.parametrize(("right", "images"), [(246, 300), (60, 60), (0, 18), (9409, 10_000)])

@@ -17,7 +17,7 @@ from wattnas.spaces.genotype import Genotype, ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, GrammarSpace, default_structure
 from wattnas.spaces.mutations import MUTATIONS
-from wattnas.spaces.seed_grammar import grammar_around
+from wattnas.spaces.origin_grammar import grammar_around
 
 SHAPE = (28, 28, 1)
 REFERENCE = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "networks.py")["REFERENCE"]
@@ -195,15 +195,15 @@ def space_around(text):
     architecture = Architecture.parse(text, SHAPE, 10)
     grammar, structure = grammar_around(architecture)
     space = GrammarSpace(Grammar.parse(grammar), structure, SHAPE, 10)
-    seed = space.design(derive(str(architecture), space.grammar, structure, Random(0)))
-    assert seed.architecture == str(architecture.full)
-    return space, seed
+    origin = space.design(derive(str(architecture), space.grammar, structure, Random(0)))
+    assert origin.architecture == str(architecture.full)
+    return space, origin
 
 
-def descendants(space, seed, count, steps):
+def descendants(space, origin, count, steps):
     rng = Random(0)
     for _ in range(count):
-        design = seed
+        design = origin
         for _ in range(steps):
             design = space.mutate(design, rng)
         yield design
@@ -228,10 +228,10 @@ def test_any_network_of_a_genotype_is_derived_in_the_grammar_around_it(name, req
         (f"{CONV} layer:fc num-units:8 layer:fc num-units:8 layer:add input:2,1 layer:fc", [1, 2]),
     ],
 )
-def test_odd_seeds_are_derived_and_mutate_into_valid_networks(text, levels_back):
-    space, seed = space_around(text)
+def test_odd_origins_are_derived_and_mutate_into_valid_networks(text, levels_back):
+    space, origin = space_around(text)
     assert [plan.levels_back for plan in space.structure.modules] == levels_back
-    assert len({design.architecture for design in descendants(space, seed, 10, 4)}) > 3
+    assert len({design.architecture for design in descendants(space, origin, 10, 4)}) > 3
 
 
 def test_a_plugin_layer_varies_only_as_far_as_it_can(monkeypatch):
@@ -245,14 +245,14 @@ def test_a_plugin_layer_varies_only_as_far_as_it_can(monkeypatch):
 
     Particular.kind = "particular"
     monkeypatch.setitem(LAYERS, "particular", Particular)
-    space, seed = space_around("layer:particular num-filters:64 filter-shape:3 layer:fc")
-    texts = [design.architecture for design in descendants(space, seed, 40, 2)]
+    space, origin = space_around("layer:particular num-filters:64 filter-shape:3 layer:fc")
+    texts = [design.architecture for design in descendants(space, origin, 40, 2)]
     assert any("particular num-filters:32" in text for text in texts)
 
 
 def test_a_convolution_keeps_its_width_when_it_becomes_a_block():
-    space, seed = space_around("layer:conv num-filters:80 filter-shape:5 layer:fc")
-    children = [c for c in descendants(space, seed, 80, 1) if c.mutations == ("dsge_layer",)]
+    space, origin = space_around("layer:conv num-filters:80 filter-shape:5 layer:fc")
+    children = [c for c in descendants(space, origin, 80, 1) if c.mutations == ("dsge_layer",)]
     firsts = [Phenotype.parse(child.architecture).layers[0] for child in children]
     blocks = [layer for layer in firsts if layer.kind != "conv"]
     assert {layer.kind for layer in blocks} == {"conv-block", "separable"}
@@ -260,6 +260,8 @@ def test_a_convolution_keeps_its_width_when_it_becomes_a_block():
 
 
 def test_three_mutations_often_quarter_the_cost_of_the_reference_network():
-    space, seed = space_around(REFERENCE)
-    cheap = [design for design in descendants(space, seed, 100, 3) if design.macs < seed.macs / 4]
+    space, origin = space_around(REFERENCE)
+    cheap = [
+        design for design in descendants(space, origin, 100, 3) if design.macs < origin.macs / 4
+    ]
     assert sum(design.architecture.count("num-filters") >= 2 for design in cheap) >= 10

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from wattnas.architecture.network import Architecture
 from wattnas.data.load import load_images
-from wattnas.engine.settings import Settings
-from wattnas.engine.space import build_space
 from wattnas.errors import UserError
+from wattnas.orchestration.space import build_space
+from wattnas.settings.model import Settings
 from wattnas.spaces.genes import Genes
 from wattnas.spaces.genotype import Genotype, ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar

@@ -12,10 +12,11 @@ from pathlib import Path
 from random import Random
 
 from wattnas.architecture.network import Architecture
-from wattnas.engine.settings import Settings, read_assignment, read_config, read_text
+from wattnas.settings.files import read_assignment, read_config, read_text
+from wattnas.settings.model import Settings
 from wattnas.errors import UserError
 from wattnas.spaces.grammar import Grammar
-from wattnas.spaces.grammar_space import GrammarSpace, default_structure, describe
+from wattnas.spaces.grammar_space import GrammarSpace, default_structure
 
 mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (mapped + 200 * 2**20,) * 2)
@@ -33,7 +34,7 @@ def assignment(path):
     Settings.merged(dict([read_assignment(path.read_text())]))
 
 def phenotype(path):
-    describe(Architecture.parse(path.read_text(), SHAPE, 10))
+    Architecture.parse(path.read_text(), SHAPE, 10).within_size()
 
 messages = {}
 for path in Path().iterdir():

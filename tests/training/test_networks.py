@@ -11,7 +11,8 @@ from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import ActivationName
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import Split
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
+from wattnas.deploy.onnx_writer import to_onnx
 from wattnas.inference.card import ModelCard
 from wattnas.inference.model import OnnxModel
 from wattnas.spaces.genotype import ModulePlan, Structure
@@ -19,8 +20,7 @@ from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR, GrammarSpace, default_structure
 from wattnas.training.batches import TrainingSet
 from wattnas.training.modules import Network
-from wattnas.training.onnx_out import to_onnx
-from wattnas.training.trainer import Allowance, train
+from wattnas.training.trainer import TrainBudget, train
 from wattnas.training.weights import load_network, save_weights
 
 EVERYTHING = Grammar.parse("""
@@ -62,7 +62,7 @@ def check_trains_and_exports(text, shape, dtype=torch.float32):
         network,
         architecture.recipe,
         TrainingSet.on(torch.device("cpu"), data, balancing=1),
-        Allowance(images=48),
+        TrainBudget(images=48),
         augmentation=Augmentation(1, True),
         dtype=dtype,
         images_before=0,

@@ -13,7 +13,8 @@ from PIL import Image
 import wattnas
 from wattnas.architecture.network import Architecture
 from wattnas.data.load import load_images
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
+from wattnas.deploy.onnx_writer import to_onnx
 from wattnas.errors import UserError
 from wattnas.inference.card import ModelCard
 from wattnas.inference.model import OnnxModel
@@ -22,7 +23,6 @@ from wattnas.spaces.grammar import Grammar
 from wattnas.spaces.grammar_space import GrammarSpace
 from wattnas.training import metrics
 from wattnas.training.modules import Network
-from wattnas.training.onnx_out import to_onnx
 from wattnas.training.partition import NEVER, lowest_threshold
 from wattnas.training.weights import save_weights
 

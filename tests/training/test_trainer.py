@@ -13,7 +13,7 @@ from wattnas.data.load import load_images
 from wattnas.training.batches import TrainingSet
 from wattnas.training.metrics import score
 from wattnas.training.modules import Network
-from wattnas.training.trainer import Allowance, DivergedError, train
+from wattnas.training.trainer import DivergedError, TrainBudget, train
 
 CPU = torch.device("cpu")
 
@@ -28,18 +28,18 @@ def trained(digits, recipe, images, validation_loss=float, device=CPU):
     architecture = Architecture.parse(text, (8, 8, 1), 10)
     torch.manual_seed(0)
     network = Network(architecture).to(device)
-    exercise = train(
+    result = train(
         network,
         architecture.recipe,
         TrainingSet.on(device, digits.train, balancing=1),
-        Allowance(images),
+        TrainBudget(images),
         augmentation=Augmentation(),
         dtype=torch.float32,
         images_before=0,
         validation_loss=validation_loss,
     )
     predicted = network.cpu()(torch.from_numpy(digits.valid.images)).argmax(1).numpy()
-    return exercise, (predicted == digits.valid.labels).mean()
+    return result, (predicted == digits.valid.labels).mean()
 
 
 @pytest.mark.parametrize(
@@ -53,14 +53,14 @@ def trained(digits, recipe, images, validation_loss=float, device=CPU):
     ],
 )
 def test_every_recipe_learns_within_its_allowance(digits, recipe):
-    exercise, accuracy = trained(digits, recipe, images=12_800)
-    assert exercise.images == 12_800
-    assert exercise.losses[-1] < exercise.losses[0] / 2
+    result, accuracy = trained(digits, recipe, images=12_800)
+    assert result.images == 12_800
+    assert result.losses[-1] < result.losses[0] / 2
     assert accuracy > 0.93
 
 
 @pytest.mark.gpu
-def test_it_learns_on_a_card(digits):
+def test_it_learns_on_a_gpu(digits):
     assert trained(digits, "", images=12_800, device=torch.device("cuda"))[1] > 0.93
 
 
@@ -68,8 +68,8 @@ def test_it_learns_on_a_card(digits):
 def test_fast_densers_limits_end_a_training_only_once_the_rate_has_fallen(digits, limit, epochs):
     rates, rising = [], count().__next__
     with register_optimizer_step_pre_hook(lambda it, *_: rates.append(it.param_groups[0]["lr"])):
-        exercise, _ = trained(digits, f"learning:adam lr:0.01 {limit}", 50_000, rising)
-    assert (exercise.images // len(digits.train), exercise.stopped_early) == (epochs, True)
+        result, _ = trained(digits, f"learning:adam lr:0.01 {limit}", 50_000, rising)
+    assert (result.images // len(digits.train), result.stopped_early) == (epochs, True)
     assert max(rates) > 0.008
     assert rates[-1] < 0.001
 

@@ -1,1 +1,1 @@
-"""Statistics and figures, written once for the dashboard, the report and `run.plot()`."""
+"""The statistics of runs, which the figures, the dashboard and the report share."""

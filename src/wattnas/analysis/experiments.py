@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from wattnas.analysis.history import Axis, History
+from wattnas.analysis.history import Axis, RunHistory
 from wattnas.analysis.metrics import COSTS, Metric
 from wattnas.analysis.rows import stacked
 from wattnas.analysis.wording import counted
@@ -19,18 +19,17 @@ class Experiment:
     """`runs` could be read. For each that could not, `damaged` has the reason."""
 
     title: str
-    runs: Sequence[History]
+    runs: Sequence[RunHistory]
     damaged: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those of its first run."""
+        """The settings of its first run."""
         return self.runs[0].run.header.settings if self.runs else {}
 
     def named(self, title: str) -> "Experiment":
-        return Experiment(
-            title, [replace(run, experiment=title) for run in self.runs], self.damaged
-        )
+        runs = [replace(run, experiment=title) for run in self.runs]
+        return Experiment(title, runs, self.damaged)
 
     def span(self, axis: Axis) -> tuple[int, int]:
         """The first and the last step of any run."""
@@ -68,12 +67,12 @@ class Experiment:
 
 
 def common_axis(experiments: Sequence[Experiment]) -> Axis:
-    """Generations, if every run that has begun goes by them."""
+    """Return generations if every run that has begun has them, and else evaluations."""
     begun = [run for each in experiments for run in each.runs if run.run.candidates]
     return "generation" if begun and all(run.generations for run in begun) else "evaluation"
 
 
-def common_cost(runs: Sequence[History]) -> Metric | None:
+def common_cost(runs: Sequence[RunHistory]) -> Metric | None:
     """What the runs were to keep low, or else the first cost that they all have on record."""
     scored = [each for each in runs if each.best]
     sought = dict.fromkeys(COSTS.get(each.run.header.cost) for each in scored)
@@ -84,7 +83,7 @@ def common_cost(runs: Sequence[History]) -> Metric | None:
 
 
 def messages(experiments: Sequence[Experiment]) -> list[str]:
-    """Those of each experiment, and what stands in the way of comparing their runs."""
+    """Return each experiment's messages, and what stands in the way of comparing their runs."""
     found = list(dict.fromkeys(message for each in experiments for message in each.messages()))
     runs = [run for each in experiments for run in each.runs]
     headers = [each.run.header for each in runs]
@@ -102,7 +101,7 @@ def messages(experiments: Sequence[Experiment]) -> list[str]:
     return found
 
 
-def legends(runs: Sequence[History]) -> str:
+def legends(runs: Sequence[RunHistory]) -> str:
     """What the scores of these runs are: once if they agree, and else for each experiment."""
     found = dict.fromkeys(
         (each.experiment, legend(each.run)) for each in runs if each.run.candidates
@@ -112,7 +111,7 @@ def legends(runs: Sequence[History]) -> str:
     return " ".join(f"{title}: {text}" for title, text in found)
 
 
-def front_remarks(runs: Sequence[History]) -> list[str]:
+def front_remarks(runs: Sequence[RunHistory]) -> list[str]:
     """The remarks on these runs' finalists. Those on an empty front are among the `messages`."""
     return [
         f"Run {each.number} of {each.experiment}: {remark}"
@@ -137,17 +136,17 @@ class Selection:
         return self.experiment.title
 
     @property
-    def runs(self) -> list[History]:
+    def runs(self) -> list[RunHistory]:
         chosen = self.numbers
         return [each for each in self.experiment.runs if chosen is None or each.number in chosen]
 
     @cached_property
     def course(self) -> pd.DataFrame:
-        """The members of each step, as in `History.course`."""
+        """The members of each step, as in `RunHistory.course`."""
         rows = stacked(map(self._course_of, self.runs))
         return rows[rows["step"].between(*self.span)] if self.span else rows
 
-    def _course_of(self, history: History) -> pd.DataFrame:
+    def _course_of(self, history: RunHistory) -> pd.DataFrame:
         """A finished run keeps its best so far, or the mean would jump wherever a run ends."""
         rows = history.course(self.axis, self.best_only)
         if self.axis == "generation" or not (self.best_only and history.run.finished and len(rows)):
@@ -158,12 +157,12 @@ class Selection:
 
     @cached_property
     def all_candidates(self) -> pd.DataFrame:
-        """Of the chosen runs, whatever their step."""
+        """The candidates of the chosen runs, whatever their step."""
         return stacked(each.candidates for each in self.runs)
 
     @property
     def candidates(self) -> pd.DataFrame:
-        """Those that were born in the chosen steps, as they stand now."""
+        """The candidates that were born in the chosen steps, as they stand now."""
         rows = self.all_candidates
         return rows[rows[self.axis].between(*self.span)] if self.span else rows
 

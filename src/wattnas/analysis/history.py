@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import pandas as pd
 
@@ -15,13 +14,13 @@ from wattnas.runs.generations import generations
 from wattnas.runs.mutation_yields import Yield, mutation_yields
 from wattnas.runs.records import Candidate
 from wattnas.runs.remarks import remarks, texts_of
-from wattnas.runs.run import Run
+from wattnas.runs.run import RunRecord
 
 Axis = Literal["generation", "evaluation"]
 
 
 @dataclass(frozen=True)
-class Progress:
+class RunStatus:
     """How far a run got. `share` is of its goal, where that is known."""
 
     candidates: int
@@ -37,17 +36,12 @@ class Progress:
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class RunHistory:
     """Run `number` of `experiment`. Its frames are made once, and must not be changed."""
 
-    run: Run
+    run: RunRecord
     experiment: str
     number: int = 0
-
-    @classmethod
-    def open(cls, folder: Path, experiment: str, number: int) -> Self:
-        """Raises `UserError` if the run is damaged."""
-        return cls(Run.open(folder), experiment, number)
 
     @cached_property
     def generations(self) -> dict[int, list[Candidate]]:
@@ -58,16 +52,16 @@ class History:
         return mutation_yields(self.run.candidates, self.run.header.cost)
 
     @cached_property
-    def progress(self) -> Progress:
+    def progress(self) -> RunStatus:
         run = self.run
-        goal = next((each for each in reversed(run.ledger.rounds) if each.subject is None), None)
+        goal = next((each for each in reversed(run.ledger.rounds) if each.candidate is None), None)
         pairs = (
             (run.spent.seconds, goal and goal.budget),
             (len(run.candidates), goal and goal.evaluations),
             (len(self.generations), run.header.settings.get("generations")),
         )
         shares = [min(done / most, 1.0) for done, most in pairs if most]
-        return Progress(
+        return RunStatus(
             candidates=len(run.candidates),
             failed=sum(bool(each.failure and not each.final) for each in run.candidates),
             generations=len(self.generations),
@@ -137,7 +131,7 @@ class History:
 
     @property
     def _ranked_finalists(self) -> list[Candidate]:
-        """The most accurate comes last."""
+        """The finalists that have a score, with the most accurate last."""
         rows = self.candidates[self.candidates["finalist"]].dropna(subset="valid_accuracy")
         return [self.run.candidates[at] for at in rows.sort_values("valid_accuracy")["id"]]
 
@@ -166,7 +160,8 @@ class History:
 
     @cached_property
     def _newcomers(self) -> pd.DataFrame:
-        rows = self._rows([_after_first_stage(each) for each in self.run.candidates])
+        firsts = [replace(each, stages=each.stages[:1], final=None) for each in self.run.candidates]
+        rows = self._rows(firsts)
         return rows.assign(step=rows["evaluation"])
 
     @cached_property
@@ -191,9 +186,3 @@ class History:
 
 def _finite(score: float | None) -> float | None:
     return score if score is not None and math.isfinite(score) else None
-
-
-def _after_first_stage(candidate: Candidate) -> Candidate:
-    if len(candidate.stages) <= 1 and not candidate.final:
-        return candidate
-    return replace(candidate, stages=candidate.stages[:1], final=None)

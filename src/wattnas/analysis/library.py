@@ -10,15 +10,13 @@ from pathlib import Path
 from threading import Lock
 
 from wattnas.analysis.experiments import Experiment
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.errors import UserError
 from wattnas.runs.folder import DATABASE
+from wattnas.runs.run import RunRecord
 
 _DEPTH = 4
 _NUMBERED = re.compile(r"run_(0|[1-9][0-9]{0,8})")
-
-Stamp = tuple[int, int]
-"""Changes whenever a run does."""
 
 
 class Library:
@@ -33,7 +31,7 @@ class Library:
             raise UserError(f"{root} is not a folder. Give a search's --out, or a folder above it.")
         self.root, self._confined = root.resolve(), confined
         self._folders: dict[str, dict[int, Path]] = {}
-        self._read: dict[tuple[str, int], tuple[Stamp, History | str]] = {}
+        self._read: dict[tuple[str, int], tuple[object, RunHistory | str]] = {}
         self._reading = Lock()
         self.scan()
         if not self.titles and (raw := _fast_denser_results(root)):
@@ -64,7 +62,7 @@ class Library:
         self._folders = dict(sorted(folders.items()))
 
     def experiment(self, title: str) -> Experiment:
-        """As it stands now. An unknown title has no runs."""
+        """Return the experiment as it stands now. An unknown title has no runs."""
         with self._reading:
             read = {
                 number: self._history(title, number, folder)
@@ -72,7 +70,7 @@ class Library:
             }
         return Experiment(
             title,
-            runs=[each for each in read.values() if isinstance(each, History)],
+            runs=[each for each in read.values() if isinstance(each, RunHistory)],
             damaged={number: each for number, each in read.items() if isinstance(each, str)},
         )
 
@@ -81,17 +79,17 @@ class Library:
         return self.root / title if (self.root / title).is_dir() else self.root
 
     def run_folders(self, title: str) -> frozenset[Path]:
-        """The same for an experiment, by whichever path or link it was found."""
+        """Return the folders that identify an experiment, by whichever link it was found."""
         return frozenset(folder.resolve() for folder in self._folders[title].values())
 
     def stamp(self, title: str) -> str:
-        """Changes whenever the experiment does."""
+        """Return a text that changes whenever the experiment does."""
         return str([_stamp(folder) for folder in self._folders.get(title, {}).values()])
 
     def admits(self, path: Path) -> bool:
         return not self._confined or Path(os.path.realpath(path)).is_relative_to(self.root)
 
-    def _history(self, title: str, number: int, folder: Path) -> History | str:
+    def _history(self, title: str, number: int, folder: Path) -> RunHistory | str:
         if not self.admits(folder / DATABASE):  # It may have become a link since the scan.
             return "It leads out of the folder that is shown."
         if not os.access(folder / DATABASE, os.R_OK):
@@ -99,7 +97,7 @@ class Library:
         stamp, known = _stamp(folder), self._read.get((title, number))
         if not known or known[0] != stamp:
             try:
-                known = stamp, History.open(folder, title, number)
+                known = stamp, RunHistory(RunRecord.open(folder), title, number)
             except (UserError, OSError) as error:
                 known = stamp, str(error).replace(f"{self.root}{os.sep}", "")
             self._read[title, number] = known
@@ -119,13 +117,14 @@ class Library:
             for each in (filter(self.admits, inside) if depth else ())
         }
         numbered = [each for each in below if _NUMBERED.fullmatch(each.name)]
-        # Or an experiment that was half copied would pass for one with fewer runs.
+        # An empty run_K counts too, or a half-copied experiment would seem to have fewer runs.
         if any(below[each] == [each] for each in numbered):
             yield from (each for each in numbered if not below[each])
         yield from chain.from_iterable(below.values())
 
 
-def _stamp(folder: Path) -> Stamp:
+def _stamp(folder: Path) -> tuple[int, int]:
+    """Return a value that changes whenever the run does."""
     try:
         status = (folder / DATABASE).stat()
     except OSError:

@@ -67,14 +67,12 @@ class Metric:
     def suffix(self) -> str:
         return self.unit if self.unit in ("J", "W", "s") else ""
 
-    def estimated(self, rows: pd.DataFrame) -> bool:
-        return self.basis == "meter" and bool(rows["energy_source"].eq(ESTIMATE).any())
-
     def label(self, rows: pd.DataFrame) -> str:
         return self.within(rows).name + self.remark(rows)
 
     def remark(self, rows: pd.DataFrame) -> str:
-        return " (estimated)" * self.estimated(rows)
+        estimated = self.basis == "meter" and rows["energy_source"].eq(ESTIMATE).any()
+        return " (estimated)" if estimated else ""
 
     def text(self, value: float | None, source: str | None = None) -> str:
         if value is None or not math.isfinite(value):

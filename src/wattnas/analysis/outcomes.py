@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wattnas.analysis.experiments import Experiment, common_cost
-from wattnas.analysis.history import Axis, History
+from wattnas.analysis.history import Axis, RunHistory
 from wattnas.analysis.metrics import ACCURACY, JOULES, WATTS, Metric, by_basis
 from wattnas.analysis.rows import stacked
 from wattnas.energy.reading import ESTIMATE
@@ -24,7 +24,7 @@ _ERROR_FLOOR = 0.002  # keeps a perfect score finite
 _MARGIN = 0.1
 
 
-def front_rows(history: History) -> pd.DataFrame:
+def front_rows(history: RunHistory) -> pd.DataFrame:
     """Cheapest first, and so the most accurate last."""
     return history.candidates.iloc[[each.id for each in history.run.front]]
 
@@ -40,11 +40,11 @@ def picks(experiment: Experiment, axis: Axis) -> pd.DataFrame:
     return stacked(map(_best_row, experiment.runs))
 
 
-def _best_row(history: History) -> pd.DataFrame:
+def _best_row(history: RunHistory) -> pd.DataFrame:
     return history.candidates.iloc[[history.best.id] if history.best else []]
 
 
-def hypervolumes(runs: Sequence[History]) -> tuple[Metric, pd.DataFrame] | None:
+def hypervolumes(runs: Sequence[RunHistory]) -> tuple[Metric, pd.DataFrame] | None:
     """The cost, and a row for each run with the share of a common box that its front dominates.
 
     The box lies in log error and log cost, just around all fronts whose readings compare. The
@@ -67,7 +67,7 @@ def hypervolumes(runs: Sequence[History]) -> tuple[Metric, pd.DataFrame] | None:
     return (cost, stacked(results)) if results else None
 
 
-def spending(history: History, baseline: pd.DataFrame) -> dict[str, Any]:
+def spending(history: RunHistory, baseline: pd.DataFrame) -> dict[str, Any]:
     """What a run spent, and after how many inferences its frugal pick has saved as much.
 
     The saving is over its own most accurate model, or over the median of the models `baseline`.

@@ -11,7 +11,8 @@ import pandas as pd
 
 from wattnas.analysis.metrics import METRICS
 from wattnas.architecture.graph import parse_graph
-from wattnas.energy.reading import ESTIMATE
+from wattnas.deploy.target import DeployTarget
+from wattnas.energy.reading import ESTIMATE, EnergyReading
 from wattnas.errors import UserError
 from wattnas.runs.records import Candidate, Reading
 
@@ -49,10 +50,22 @@ def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 def meter_of(reading: Reading, data: str) -> str:
     """Where a reading of energy comes from. Those with the same text compare."""
-    if reading.source == "table":
+    if not isinstance(reading, EnergyReading):
         return f"from {_table_name(data)}"
     how = "estimated" if reading.source == ESTIMATE else f"read from {reading.source}"
-    return f"{how} on {reading.device}"
+    return f"{how} on {_target_name(reading)}"
+
+
+def _target_name(reading: EnergyReading) -> str:
+    """Name the device, and whatever else of the target is not the default."""
+    target = DeployTarget.of(reading)
+    usual = vars(DeployTarget(target.device))
+    unusual = (
+        f"{key.replace('_', ' ')} {value}"
+        for key, value in vars(target).items()
+        if value != usual[key]
+    )
+    return ", ".join([target.device, *unusual])
 
 
 def layer_kinds(architecture: str) -> list[str]:
@@ -69,6 +82,8 @@ def _row(candidate: Candidate, data: str) -> dict[str, object]:
     kinds, reading = layer_kinds(candidate.design.architecture), candidate.latest_energy
     stages = (*candidate.stages, *([candidate.final.stage] if candidate.final else []))
     seconds = [stage.seconds for stage in stages if stage.seconds is not None]
+    device = _table_name(data) if reading else ""
+    device = _target_name(reading) if isinstance(reading, EnergyReading) else device
     return {
         **candidate.summary(),
         **{SHARE + kind: count / len(kinds) for kind, count in Counter(kinds).items()},
@@ -76,7 +91,7 @@ def _row(candidate: Candidate, data: str) -> dict[str, object]:
         "kinds": " ".join(kinds),
         "train_seconds": sum(seconds) if seconds else None,
         "meter": meter_of(reading, data) if reading else "",
-        "device": (reading.device or _table_name(data)) if reading else "",
+        "device": device,
     }
 
 

@@ -35,7 +35,7 @@ def normal_quantiles(sample: Sample) -> tuple[Sample, Sample, Sample]:
 
 
 def correlation(first: "pd.Series[float]", second: "pd.Series[float]") -> Result:
-    """Spearman's, over the places where both have a value."""
+    """Spearman's correlation, over the places where both have a value."""
     x, y = pd.concat([first, second], axis=1).dropna().to_numpy(float).T
     if len(x) < 3 or not (_varies(x) and _varies(y)):
         return {"n": len(x), "rho": math.nan, "p": math.nan}
@@ -53,17 +53,15 @@ def compare(groups: Mapping[str, Sample], baseline: str) -> Result:
     reference = float(np.median(groups[baseline])) if baseline in groups else math.nan
     overall = _kruskal_wallis(list(groups.values()))
     pairs = list(combinations(groups, 2))
-    tests = [
-        {"first": a, "second": b, **_mann_whitney(groups[a], groups[b], len(pairs))}
-        for a, b in pairs
-    ]
+    tests = []
+    for a, b in pairs:
+        test = _mann_whitney(groups[a], groups[b], len(pairs))
+        significant = overall["p"] < ALPHA and test["p_bonferroni"] < ALPHA
+        tests.append({"first": a, "second": b, **test, "significant": significant})
     return {
         "groups": [{"group": name, **_described(each, reference)} for name, each in groups.items()],
         "kruskal_wallis": overall,
-        "pairs": [
-            test | {"significant": overall["p"] < ALPHA and test["p_bonferroni"] < ALPHA}
-            for test in tests
-        ],
+        "pairs": tests,
         "too_few": any(
             not _can_differ(len(groups[a]), len(groups[b]), len(pairs)) for a, b in pairs
         ),
@@ -122,5 +120,5 @@ def _can_differ(first: int, second: int, pairs: int) -> bool:
 
 
 def _varies(sample: Sample) -> bool:
-    """By more than the rounding of a mean."""
+    """Whether the values differ by more than the rounding of a mean."""
     return bool(np.ptp(sample) > 1e-12 * np.abs(sample).max())

@@ -23,10 +23,6 @@ def number(value: float | None, form: str = ".4g") -> str:
     return UNKNOWN if value is None or not math.isfinite(value) else format(value, form)
 
 
-def percent(fraction: float | None) -> str:
-    return number(fraction, ".2%")
-
-
 def marked(text: str, source: str | None) -> str:
     """`text`, which gives joules or watts from `source`, with a mark if it is an estimate."""
     return text + " (est.)" * (source == ESTIMATE and text != UNKNOWN)

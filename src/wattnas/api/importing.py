@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wattnas.api.results import Run
-from wattnas.engine.denser_config import BASE_SETTINGS
-from wattnas.engine.settings import Settings, read_config
 from wattnas.errors import UserError
 from wattnas.importers import fast_denser
-from wattnas.runs import run as runs
 from wattnas.runs.folder import is_run
 from wattnas.runs.journal import Journal, exclusive
+from wattnas.runs.run import RunRecord
+from wattnas.settings.denser_config import BASE_SETTINGS
+from wattnas.settings.files import read_config
+from wattnas.settings.model import Settings
 
 if TYPE_CHECKING:
     from wattnas.spaces.table import Table
@@ -55,7 +56,7 @@ def _import_runs(source: Path, dest: Path) -> list[Run]:
         raise UserError(f"{dest} is a file. Give a folder for the imported runs.")
     folders = fast_denser.find_runs(source)
     settings = _settings_near(source, is_one_run=source in folders.values())
-    imported: dict[Path, runs.Run] = {}
+    imported: dict[Path, RunRecord] = {}
     for number, folder in folders.items():
         _check_replaceable(target := dest / f"run_{number}")
         seed = {"seed": settings.seeds[number]} if number < len(settings.seeds) else {}
@@ -72,7 +73,7 @@ def _import_runs(source: Path, dest: Path) -> list[Run]:
 
 
 def _settings_near(source: Path, *, is_one_run: bool) -> Settings:
-    """Those of a config.json beside the runs. Results are worth having without them."""
+    """Return the settings of a config.json beside the runs. One that is unreadable is skipped."""
     places = [source, source.resolve().parent] if is_one_run else [source]
     layers: tuple[dict[str, Any], ...] = BASE_SETTINGS, {"cost": "parameters"}
     if path := next(filter(Path.is_file, (place / "config.json" for place in places)), None):
@@ -85,14 +86,14 @@ def _settings_near(source: Path, *, is_one_run: bool) -> Settings:
 
 def _check_replaceable(target: Path) -> None:
     if is_run(target):
-        is_free = runs.Run.open(target).header.environment == fast_denser.ORIGIN
+        is_free = RunRecord.open(target).header.environment == fast_denser.ORIGIN
     else:
         is_free = not target.is_file() and not any(target.glob("*"))
     if not is_free:
         raise UserError(f"{target} exists, and is not an earlier import. Choose a new folder.")
 
 
-def _write(run: runs.Run, target: Path) -> Run:
+def _write(run: RunRecord, target: Path) -> Run:
     with exclusive(target):
         journal = Journal.create(target, run.header)
         journal.ledger = run.ledger

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.api import results
-from wattnas.data.image_files import find_images, is_unsupported
-from wattnas.data.resize import ResizeRule, read_images
+from wattnas.data.pixels.image_files import find_images, is_unsupported
+from wattnas.data.pixels.resize import ResizeRule, read_images
+from wattnas.deploy.cost_models import LocalCostModel
+from wattnas.deploy.target import DeployTarget
 from wattnas.energy.meter import Meter
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import EnergyReading
@@ -35,24 +37,22 @@ def measure(
     `size` is for a model that leaves height and width free. `core_watts` scales an estimate.
     """
     path, power = Path(source).expanduser(), PowerModel()
-    models: dict[int | str, OnnxModel]
+    files: dict[int | str, bytes | Path] = {str(path): path}
     if path.is_dir():
         run = results.open(path)
         run.best()  # which refuses an empty front
-        models = {pick.id: OnnxModel(pick.onnx(), threads) for pick in run.front}
+        files = {pick.id: pick.onnx() for pick in run.front}
         power = run.record.ledger.power or power
-    else:
-        models = {str(path): OnnxModel(path, threads)}
     meter = Meter("cpu", power if core_watts is None else PowerModel(core_watts))
-
-    pixels = None
+    target = DeployTarget(meter.hardware, number_type=None, threads=threads, batch_size=batch_size)
+    cost_model = LocalCostModel(target, meter, size=size)
     if images is not None:  # All models of a run resize alike.
-        pixels = _sample_of(Path(images).expanduser(), next(iter(models.values())).card.resize)
-        size = None
-    workloads = [model.workload(pixels, batch_size, size) for model in models.values()]
+        rule = OnnxModel(next(iter(files.values()))).card.resize
+        cost_model = LocalCostModel(target, meter, _sample_of(Path(images).expanduser(), rule))
+    readings = cost_model.measure([*files.values()])
     if meter.advice:
         logger.info(meter.advice)
-    return dict(zip(models, meter.measure(workloads), strict=True))
+    return dict(zip(files, readings, strict=True))
 
 
 def _sample_of(folder: Path, rule: ResizeRule) -> NDArray[np.uint8]:

@@ -34,7 +34,7 @@ class PowerReading(Generic[_Result]):
     spread: float | None
     """The interquartile range of the windows over their median; None after a single window."""
     windows: int
-    """How many gave a reading."""
+    """How many windows gave a reading."""
 
 
 def power(
@@ -68,11 +68,11 @@ def power(
             f"The function returns a {type(result).__name__}, whose work is not done yet. "
             "Measure a function that runs it to its end."
         )
-    # Looked for after the first call, which may be what imports PyTorch and starts the card.
+    # Look for PyTorch only now, since the first call may import it and start the GPU.
     torch = sys.modules.get("torch")
     if device != "cpu" and torch and torch.cuda.is_initialized():
-        if int(device.partition(":")[2] or 0) >= (cards := torch.cuda.device_count()):
-            raise UserError(f"There is no {device}. Choose from cuda:0 to cuda:{cards - 1}.")
+        if int(device.partition(":")[2] or 0) >= (gpus := torch.cuda.device_count()):
+            raise UserError(f"There is no {device}. Choose from cuda:0 to cuda:{gpus - 1}.")
         uuid = str(torch.cuda.get_device_properties(device).uuid)
         meter = Meter(device, meter.power, gpu_uuid=uuid)
         synchronise = synchronise or partial(torch.cuda.synchronize, device)

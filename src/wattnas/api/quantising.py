@@ -1,26 +1,28 @@
-"""A model in int8, examined beside the float model that it came from."""
+"""A model in int8, scored and measured beside the float model that it came from."""
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wattnas.analysis.wording import marked, quantity
 from wattnas.data.images import ImageData, Split
+from wattnas.deploy.cost_models import LocalCostModel
+from wattnas.deploy.quantise import quantise
+from wattnas.deploy.target import DeployTarget
 from wattnas.energy.meter import Meter
 from wattnas.energy.reading import EnergyReading
-from wattnas.engine.opening import OtherDataError
-from wattnas.engine.run_data import reload
-from wattnas.engine.settings import settings_of
 from wattnas.errors import UserError
 from wattnas.inference.model import OnnxModel
 from wattnas.inference.part import PartName
+from wattnas.orchestration.resume import OtherDataError
+from wattnas.orchestration.run_data import reload
 from wattnas.runs.choosing import first_assured, valid_accuracy
 from wattnas.runs.records import Limits
-from wattnas.runs.run import Run
+from wattnas.runs.run import RunRecord
+from wattnas.settings.model import settings_of
 from wattnas.training import metrics
-from wattnas.training.quantise import quantise
 
 if TYPE_CHECKING:
     from wattnas.api.results import Pick
@@ -43,16 +45,23 @@ class Version:
 
 @dataclass(frozen=True)
 class Quantisation:
-    """`limits` are the run's."""
+    """A model in both number types, with the `limits` of its run.
+
+    If the run's costs are those of `other_target`, this machine cannot check those limits.
+    """
 
     float32: Version
     int8: Version
     limits: Limits
+    other_target: DeployTarget | None = None
 
     @property
     def drawbacks(self) -> list[str]:
         """A sentence for each reason to think again before using int8. Test data has no say."""
         found = self.broken_limits
+        if self.other_target and (self.limits.joules or self.limits.seconds):
+            device = self.other_target.device
+            found.append(f"The run's limits are for {device}, so they were not checked here.")
         ratio = self.int8.energy.seconds_per_image / self.float32.energy.seconds_per_image
         if ratio > 1 - _CLEAR_CHANGE:
             verdict = "slower" if ratio > 1 + _CLEAR_CHANGE else "no faster"
@@ -70,7 +79,7 @@ class Quantisation:
 
     @property
     def broken_limits(self) -> list[str]:
-        """The search held only the float model to them, and perhaps on another machine."""
+        """A sentence for each limit that int8 breaks here. The search checked only float32."""
         before, after = self.float32.energy, self.int8.energy
         costs = (
             ("J", self.limits.joules, before.joules_per_image, after.joules_per_image),
@@ -81,46 +90,47 @@ class Quantisation:
             f"it takes {marked(quantity(int8, unit), after.source if unit == 'J' else None)}, "
             f"and float32 {quantity(float32, unit)}."
             for unit, most, float32, int8 in costs
-            if most and int8 > most
+            if most and int8 > most and not self.other_target
         ]
 
 
 class Quantiser:
     """Quantises one `part` of models of `run`. `source` is its data, or None for where that was."""
 
-    def __init__(self, run: Run, source: Any, part: PartName) -> None:
+    def __init__(self, run: RunRecord, source: Any, part: PartName) -> None:
         if part == "cascade":
             raise UserError("A cascade cannot be quantised. Choose --part full or early.")
         self.run, self.part, self._source = run, part, source
 
     def __call__(self, pick: "Pick") -> Quantisation:
-        """Only a finalist meets the test data."""
-        model, settings = pick.onnx(self.part), settings_of(self.run)
-        files = model, quantise(model, self._data.train.images)
-        models = [OnnxModel(file) for file in files]
-        readings = self._meter.measure([each.workload(self._data.valid.images) for each in models])
-
-        def accuracy(model: OnnxModel, split: Split) -> float:
-            predicted = model.probabilities(split.images).argmax(1)
-            return metrics.score(settings.metric, split.labels, predicted)
-
-        float32, int8 = (
-            Version(
-                onnx=file,
-                valid_accuracy=accuracy(each, self._data.valid),
-                test_accuracy=accuracy(each, self._data.test) if pick.finalist else None,
-                energy=reading,
-            )
-            for file, each, reading in zip(files, models, readings, strict=True)
+        """Quantise, score and measure `pick`. Only a finalist is scored on the test data."""
+        float32 = pick.onnx(self.part)
+        int8 = quantise(float32, self._data.train.images)
+        before, after = self._cost_model.measure([float32, int8])  # in turns, so that they compare
+        reading = pick.record.latest_energy
+        target = DeployTarget.of(reading) if isinstance(reading, EnergyReading) else None
+        return Quantisation(
+            self._version(pick, float32, before),
+            self._version(pick, int8, replace(after, number_type="int8")),
+            self.run.header.limits,
+            None if target == self._cost_model.target else target,
         )
-        return Quantisation(float32, int8, self.run.header.limits)
+
+    def _version(self, pick: "Pick", file: bytes, reading: EnergyReading) -> Version:
+        def accuracy(split: Split) -> float:
+            predicted = OnnxModel(file).probabilities(split.images).argmax(1)
+            return metrics.score(settings_of(self.run).metric, split.labels, predicted)
+
+        tested = accuracy(self._data.test) if pick.finalist else None
+        return Version(file, accuracy(self._data.valid), tested, reading)
 
     @cached_property
-    def _meter(self) -> Meter:
+    def _cost_model(self) -> LocalCostModel:
         meter = Meter("cpu", self.run.ledger.power or settings_of(self.run).power)
         if meter.advice:
             logger.info(meter.advice)
-        return meter
+        target = DeployTarget(meter.hardware, batch_size=settings_of(self.run).measuring_batch or 1)
+        return LocalCostModel(target, meter, self._data.valid.images)
 
     @cached_property
     def _data(self) -> ImageData:
@@ -173,8 +183,6 @@ def first_fit(
             f"Leave out --int8, or write that file all the same with --id {chosen.id}."
         )
     if found[0] != chosen:
-        reason = (
-            faults[0] if faults else f"In int8, {chosen.id} is not assured of {min_accuracy:g}."
-        )
-        logger.warning(f"{reason} This is {found[0].id} instead.")
+        unassured = f"In int8, {chosen.id} is not assured of {min_accuracy:g}."
+        logger.warning(f"{faults[0] if faults else unassured} This is {found[0].id} instead.")
     return found

@@ -5,16 +5,16 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from wattnas.analysis.experiments import Experiment
 from wattnas.analysis.library import Library
-from wattnas.analysis.report.comparison import Samples
-from wattnas.analysis.report.findings import findings
-from wattnas.analysis.report.page import report_page
 from wattnas.analysis.strict_json import strict_json
 from wattnas.data.cache import write_output
 from wattnas.errors import UserError, suggest
+from wattnas.reports.comparison import Samples
+from wattnas.reports.findings import findings
+from wattnas.reports.page import report_page
 
 Location = str | os.PathLike[str]
 
@@ -30,8 +30,7 @@ def report(
     `baseline` is an experiment's title, by default the first. `samples="generations"` tests each
     step of the mean curves as an observation instead of each run, which overstates significance.
     """
-    kinds: dict[str, Samples] = {kind: kind for kind in get_args(Samples)}
-    if samples not in kinds:
+    if samples not in (kinds := get_args(Samples)):
         raise UserError(f"Cannot take {samples} as samples. {suggest(samples, kinds)}")
     path = None if out is None else Path(out).expanduser()
     if path and path.suffix.lower() not in (".html", ".htm"):
@@ -41,7 +40,7 @@ def report(
     titles = [each.title for each in experiments]
     if baseline is not None and baseline not in titles:
         raise UserError(f"There is no experiment named {baseline}. {suggest(baseline, titles)}")
-    found = findings(experiments, baseline or titles[0], kinds[samples])
+    found = findings(experiments, baseline or titles[0], cast(Samples, samples))
     if path:
         page = report_page(experiments, found)
         with write_output(path) as stream:
@@ -51,7 +50,7 @@ def report(
 
 
 def _experiments(folders: Sequence[Path]) -> list[Experiment]:
-    """Each once, in the order given. Namesakes are told apart by the folder above."""
+    """Return each experiment once, in order. Equal titles get the name of the folder above."""
     if not folders:
         raise UserError("Give the folder of at least one run or experiment.")
     found: dict[frozenset[Path], tuple[Library, str]] = {}

@@ -11,10 +11,10 @@ from wattnas.data.cache import write_output
 from wattnas.errors import UserError, suggest
 from wattnas.inference.part import PartName
 from wattnas.runs import folder as files
-from wattnas.runs import run as runs
 from wattnas.runs.choosing import first_assured, valid_accuracy
 from wattnas.runs.records import Candidate
 from wattnas.runs.remarks import why_at_chance
+from wattnas.runs.run import RunRecord
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,7 @@ class Pick:
     """
 
     record: Candidate
-    source: runs.Run
+    source: RunRecord
     min_accuracy: float | None = field(default=None, compare=False)
 
     def __getattr__(self, name: str) -> Any:
@@ -109,7 +109,7 @@ class Pick:
         self._check(part)
         if final := self.record.final:
             return self._read(files.finalist_file(self.record.id, final.round, "onnx", part))
-        from wattnas.training.onnx_out import to_onnx
+        from wattnas.deploy.onnx_writer import to_onnx
 
         weights, threshold = self._weights(), self.record.summary().get("cascade_threshold")
         return to_onnx(self._architecture(), weights, card, part, threshold)
@@ -122,9 +122,8 @@ class Pick:
         self._check(part)
         if part == "cascade":
             raise UserError("A cascade exists only as an ONNX file. Export it.")
-        return load_network(
-            *partition(self._architecture(), self._weights(), early=part == "early")
-        )
+        parts = partition(self._architecture(), self._weights(), early=part == "early")
+        return load_network(*parts)
 
     def _check(self, part: str) -> None:
         if part not in (names := get_args(PartName)):
@@ -135,7 +134,7 @@ class Pick:
             )
 
     def _card(self) -> "ModelCard":
-        from wattnas.data.resize import ResizeRule
+        from wattnas.data.pixels.resize import ResizeRule
         from wattnas.inference.card import ModelCard
 
         data = self.source.header.data
@@ -151,10 +150,8 @@ class Pick:
     def _architecture(self) -> "Architecture":
         from wattnas.architecture.network import Architecture
 
-        card = self._card()
-        return Architecture.parse(
-            self.record.design.architecture, card.resize.shape, len(card.classes)
-        )
+        card, text = self._card(), self.record.design.architecture
+        return Architecture.parse(text, card.resize.shape, len(card.classes))
 
     def _weights(self) -> bytes:
         return self._read(files.latest_weights(self.record))
@@ -176,13 +173,11 @@ class Pick:
 class Run:
     """A run as it stood when it was opened. `run[7]` is the candidate with id 7."""
 
-    record: runs.Run
+    record: RunRecord
 
     def __repr__(self) -> str:
         front = "front" if self.finished else "provisional front"
-        counts = (
-            f"{len(self.record.candidates)} candidates, {len(self.record.front)} on the {front}"
-        )
+        counts = f"{len(self.candidates)} candidates, {len(self.front)} on the {front}"
         return f"Run({str(self.folder)!r}: {counts})"
 
     def __getitem__(self, number: int) -> Pick:
@@ -201,12 +196,12 @@ class Run:
 
     @property
     def candidates(self) -> list[Pick]:
-        """In the order evaluated."""
+        """Every candidate, in the order evaluated."""
         return [Pick(candidate, self.record) for candidate in self.record.candidates]
 
     @property
     def front(self) -> list[Pick]:
-        """Cheapest first, and so the most accurate last."""
+        """The models on the front, cheapest first and so the most accurate last."""
         return [Pick(candidate, self.record) for candidate in self.record.front]
 
     def best(self) -> Pick:
@@ -249,14 +244,14 @@ class Run:
 
     def plot(self) -> "go.Figure":
         """Accuracy against cost: every candidate, and the front."""
-        from wattnas.analysis.front_figure import front_figure
+        from wattnas.figures.front import front_figure
 
         return front_figure(self.record)
 
 
 def open(folder: str | os.PathLike[str]) -> Run:
     """Read a run, finished or not. This never changes it."""
-    return Run(runs.Run.open(Path(folder).expanduser()))
+    return Run(RunRecord.open(Path(folder).expanduser()))
 
 
 def onnx_path(name: str | os.PathLike[str]) -> Path:

@@ -10,21 +10,18 @@ from wattnas.api import results
 from wattnas.api.plugins import load_plugins
 from wattnas.api.results import Pick, Run
 from wattnas.api.tables import as_table
+from wattnas.budget.clock import Progress
 from wattnas.data.images import ImageData
-from wattnas.data.named import fetch_named
-from wattnas.engine.clock import Progress
-from wattnas.engine.settings import FREE_ON_RESUME, Settings, read_config
+from wattnas.data.readers.named import fetch_named
 from wattnas.errors import UserError
 from wattnas.importers import nasbench
 from wattnas.runs.folder import is_run, read_run
+from wattnas.settings.files import read_config
+from wattnas.settings.model import FREE_ON_RESUME, Settings
 from wattnas.spaces.table import Table
 
 Location = str | os.PathLike[str]
 OnProgress = Callable[[Progress], None]
-
-
-def _ignore(_: Progress) -> None:
-    pass
 
 
 def search(
@@ -32,7 +29,7 @@ def search(
     *,
     out: Location | None = None,
     config: Location | None = None,
-    on_progress: OnProgress = _ignore,
+    on_progress: OnProgress = lambda progress: None,
     **settings: Any,
 ) -> Run:
     """Search `data` for the accuracy-energy front. The same call again resumes.
@@ -49,11 +46,11 @@ def search(
     folder = _run_folder(data, out)
     started += _download(data)
     if table := as_table(data):
-        from wattnas.engine.tables import search_table
+        from wattnas.orchestration.tables import search_table
 
         search_table(table, folder, chosen, started, on_progress)
     else:
-        from wattnas.engine.images import search_images
+        from wattnas.orchestration.images import search_images
 
         search_images(data, folder, chosen, started, on_progress)
     return results.open(folder)
@@ -65,7 +62,7 @@ def experiment(
     runs: int | range,
     out: Location | None = None,
     config: Location | None = None,
-    on_progress: OnProgress = _ignore,
+    on_progress: OnProgress = lambda progress: None,
     **settings: Any,
 ) -> list[Run]:
     """Repeat a search: run K has the whole budget and the folder `out/run_K`.
@@ -100,7 +97,7 @@ def train(
     *,
     out: Location,
     config: Location | None = None,
-    on_progress: OnProgress = _ignore,
+    on_progress: OnProgress = lambda progress: None,
     **settings: Any,
 ) -> Pick:
     """Train out one network: a phenotype, or the id of a candidate of the run `out`.
@@ -117,7 +114,7 @@ def train(
     if chosen.evaluations:
         raise UserError("Training one network takes a budget, not a number of evaluations.")
 
-    from wattnas.engine.images import train_network
+    from wattnas.orchestration.images import train_network
 
     started += _download(data)
     number = train_network(data, folder, chosen, architecture, started, on_progress)
@@ -129,7 +126,7 @@ def load_data(data: Any, *, config: Location | None = None, **settings: Any) -> 
 
     The result's `report(files=True)` and `summary()` are what `wattnas data` prints.
     """
-    from wattnas.engine.run_data import load_for_settings
+    from wattnas.orchestration.run_data import load_for_settings
 
     return load_for_settings(data, _settings(config, settings))
 

@@ -4,11 +4,11 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from wattnas.data.sources import TABLE_SUFFIXES
+from wattnas.data.readers.table_folders import TABLE_SUFFIXES
 from wattnas.errors import UserError
 from wattnas.importers import nasbench
 from wattnas.runs.folder import is_run
-from wattnas.runs.run import Run
+from wattnas.runs.run import RunRecord
 from wattnas.spaces.table import Table
 from wattnas.tabular import NoHeaderError
 
@@ -21,7 +21,10 @@ def open_table(source: Source) -> Table:
         return source
     path = Path(source).expanduser()
     if path.is_dir():
-        return _run_table(path)
+        frame = RunRecord.open(path).table()
+        if frame.empty:
+            raise UserError(f"{path} has no successful candidates yet.")
+        return Table(frame.set_axis(range(1, len(frame) + 1)), path)
     if not path.exists() and str(source) == nasbench.NAME:
         path = nasbench.fetch_nasbench101()
     elif path.suffix.lower() in (".tfrecord", ".hdf5", ".h5"):
@@ -40,10 +43,3 @@ def as_table(data: object) -> Table | None:
         with suppress(NoHeaderError):
             return open_table(path)
     return None
-
-
-def _run_table(folder: Path) -> Table:
-    frame = Run.open(folder).table()
-    if frame.empty:
-        raise UserError(f"{folder} has no successful candidates yet.")
-    return Table(frame.set_axis(range(1, len(frame) + 1)), folder)

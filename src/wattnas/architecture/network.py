@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from math import prod
 from typing import Self
 
+from wattnas import fitted
 from wattnas.architecture import operations as op
 from wattnas.architecture.layers import FullyConnected, Layer, layer_named
 from wattnas.architecture.operations import MisfitError, Node, Shape, Window
@@ -101,16 +102,17 @@ class Architecture:
         return depths[self.nodes[-1]]
 
     @property
-    def effort(self) -> int:
-        """The work of training on one image, in multiply-accumulates that take as long.
+    def training_cost(self) -> int:
+        """The work of training on one image, in multiply-accumulates that take as long."""
+        early_head = (
+            (1 + fitted.COST_OF_A_PARAMETER) * self.early.nodes[-1].parameters if self.early else 0
+        )
+        memory = fitted.COST_OF_AN_ACTIVATION * self.activations
+        memory += fitted.COST_OF_A_PARAMETER * self.parameters
+        return self.macs + memory + early_head + fitted.COST_OF_AN_IMAGE
 
-        Fitted to training times on a CPU, where small networks mostly wait for memory.
-        """
-        early_head = 6 * self.early.nodes[-1].parameters if self.early else 0
-        return self.macs + 55 * self.activations + 5 * self.parameters + early_head + 1_000_000
-
-    def check_size(self) -> None:
-        """For a network that a user gives. A search just passes over those that are too large."""
+    def within_size(self) -> Self:
+        """Return a network that a user gave, or raise `UserError` if it is too large."""
         for what, count, limit in (
             ("parameters", self.parameters, MAX_PARAMETERS),
             ("activations for one image", self.activations, MAX_ACTIVATIONS),
@@ -120,6 +122,7 @@ class Architecture:
                     f"The network has {count:,} {what}, and the limit is {limit:,}. "
                     "Make its layers narrower, or pool earlier."
                 )
+        return self
 
     def wiring(self) -> Iterator[tuple[Node, list[int]]]:
         """Each node after the image, with the positions of its inputs in `nodes`."""

@@ -9,16 +9,14 @@ import typer
 
 from wattnas.api.plugins import blaming_plugins
 from wattnas.cli import predictor
-from wattnas.cli.data import data
 from wattnas.cli.doctor import doctor
 from wattnas.cli.importing import import_
 from wattnas.cli.predict import predict
 from wattnas.cli.progress import show_messages
-from wattnas.cli.report import report
+from wattnas.cli.report import report, view
 from wattnas.cli.results import export, measure, show
 from wattnas.cli.score import score
-from wattnas.cli.search import search, train
-from wattnas.cli.view import view
+from wattnas.cli.search import data, search, train
 from wattnas.errors import UserError
 
 app = typer.Typer(

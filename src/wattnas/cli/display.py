@@ -11,7 +11,7 @@ from wattnas.energy.reading import ESTIMATE, EnergyReading
 
 if TYPE_CHECKING:
     from wattnas.runs.records import Candidate
-    from wattnas.runs.run import Run
+    from wattnas.runs.run import RunRecord
 
 _CLASSES_SHOWN = 12
 
@@ -32,18 +32,12 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
-def short_score(run: "Run", candidate: "Candidate") -> str:
-    """The validation score without its interval."""
-    from wattnas.runs.remarks import DOUBT_MARK
-
-    score = run.estimator.valid(candidate.summary()["valid_accuracy"])
-    return score.percent + DOUBT_MARK * bool(run.doubt(candidate))
-
-
-def explained_table(run: "Run", candidates: list["Candidate"], *, with_chance: bool = True) -> str:
+def explained_table(
+    run: "RunRecord", candidates: list["Candidate"], *, with_chance: bool = True
+) -> str:
     """The table, what its scores are, and what to know before trusting them.
 
-    A command that has trained has already been told by a warning if all are at chance.
+    Without `with_chance`, the remark that all are at chance is left out: a warning has made it.
     """
     from wattnas.runs.remarks import legend, remarks, why_at_chance
 
@@ -52,8 +46,8 @@ def explained_table(run: "Run", candidates: list["Candidate"], *, with_chance: b
     return "\n".join([candidates_table(run, candidates), "", legend(run), *notes])
 
 
-def candidates_table(run: "Run", candidates: Iterable["Candidate"]) -> str:
-    """A line for each, and under it one for each of its other parts."""
+def candidates_table(run: "RunRecord", candidates: Iterable["Candidate"]) -> str:
+    """Return a line for each candidate, and under it one for each of its other parts."""
     from wattnas.runs.remarks import texts_of
 
     def lines(candidate: "Candidate") -> Iterator[list[object]]:
@@ -75,7 +69,7 @@ def candidates_table(run: "Run", candidates: Iterable["Candidate"]) -> str:
     return table(header, (line for each in candidates for line in lines(each)))
 
 
-def describe(run: "Run", *, with_chance: bool = True) -> str:
+def describe(run: "RunRecord", *, with_chance: bool = True) -> str:
     """The front, with what the run tried and spent."""
     failed = sum(bool(candidate.failure) for candidate in run.candidates)
     spent = run.spent
@@ -108,14 +102,10 @@ def describe(run: "Run", *, with_chance: bool = True) -> str:
     if run.finished and (verdict := run.ledger.verdict):
         lines.append(f"Its best has rank {verdict.best_rank:,} among {verdict.rows:,} rows.")
         if verdict.training_seconds and verdict.speed_up:
+            caveat = " (estimated: rows with no time count as the mean)" * verdict.estimated
             lines.append(
                 f"The queries stand for {duration(verdict.training_seconds)} of training: "
-                f"{verdict.speed_up:,.0f} times less than all rows"
-                + (
-                    " (estimated: rows with no time count as the mean)."
-                    if verdict.estimated
-                    else "."
-                )
+                f"{verdict.speed_up:,.0f} times less than all rows{caveat}."
             )
     if not run.header.data.resize:
         lines += [f"{each.id}: {each.design.architecture}" for each in run.front]

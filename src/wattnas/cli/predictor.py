@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -53,7 +53,7 @@ def fit(
     """Fit a predictor to one column of a table."""
     from wattnas.api import predictor
 
-    _spare(source, out)
+    _check_output(source, out)
     load_plugins(plugins or ())
     fitted = predictor.fit(
         source, target, model=model, features=features or (), train_size=train_size, seed=seed
@@ -89,8 +89,8 @@ def rank(
     from wattnas.predictors import SavedPredictor
     from wattnas.spaces.table import write_table
 
-    _spare(source, out)
-    _spare(file, out, "predictor")
+    _check_output(source, out)
+    _check_output(file, out, "predictor")
     load_plugins(plugins or ())
     fitted = SavedPredictor.load(file)
     best = best or predictor.best_end(fitted)
@@ -125,7 +125,7 @@ def compare(
     train_size: Annotated[
         int | None, typer.Option(min=2, help="By default 172, or 80% of a smaller table.")
     ] = None,
-    test_size: Annotated[int, typer.Option(min=2, help="At most.")] = 100_000,
+    test_size: Annotated[int, typer.Option(min=2, help="The most rows to test on.")] = 100_000,
     splits: Annotated[int, typer.Option(min=1)] = 5,
     seed: Seed = 0,
     plot: Plot = None,
@@ -136,7 +136,7 @@ def compare(
     from wattnas.api import predictor
     from wattnas.predictors.catalogue import QUICK, THESIS
 
-    _spare(source, plot)
+    _check_output(source, plot)
     load_plugins(plugins or ())
     names, truth = [*(THESIS if thesis else ()), *(models or ())] or QUICK, score_against or target
     with _progress("Comparing", len(names) * splits) as advance:
@@ -165,7 +165,7 @@ def compare(
         lines = [[name, *(_spread(*row[m]) for m in measures)] for name, row in summary.iterrows()]
         typer.echo(display.table(["model", *measures], lines))
     if plot:
-        from wattnas.analysis.predictor_figures import density_figure, write_figure
+        from wattnas.figures.predictors import density_figure, write_figure
 
         write_figure(density_figure(result.true, result.predicted, truth), plot)
 
@@ -194,21 +194,20 @@ def tune(
     from wattnas.api.tables import open_table
     from wattnas.predictors.catalogue import spell
 
-    _spare(source, out)
+    _check_output(source, out)
     load_plugins(plugins or ())
-    table, features = open_table(source), features or []
+    table = open_table(source)
+    shared: dict[str, Any] = {"features": features or (), "train_size": train_size, "seed": seed}
     with _progress("Tuning", trials + 1) as advance:
         attempts = predictor.tune(
             table,
             target,
             model=model,
-            features=features,
             sampler=sampler,
             trials=trials,
             folds=folds,
-            train_size=train_size,
-            seed=seed,
             on_attempt=advance,
+            **shared,
         )
 
     found = [{"model": spell(a.predictor), "kendall_tau": a.kendall_tau} for a in attempts]
@@ -219,9 +218,7 @@ def tune(
         typer.echo(display.table(["--model", f"kendall_tau over {folds} folds"], lines))
     if out:
         best = attempts[0].predictor
-        predictor.fit(
-            table, target, model=best, features=features, train_size=train_size, seed=seed
-        ).save(out)
+        predictor.fit(table, target, model=best, **shared).save(out)
 
 
 @app.command()
@@ -231,7 +228,7 @@ def features(
     """Correlate depth, edges, operation counts and the table's columns with the target."""
     from wattnas.api import predictor
 
-    _spare(source, plot)
+    _check_output(source, plot)
     matrix = predictor.features(source, target)
     target = matrix.columns[0]
     strongest = matrix[target].drop(target).dropna()
@@ -242,12 +239,12 @@ def features(
         lines = [[name, f"{r:+.3f}"] for name, r in strongest.items()]
         typer.echo(display.table(["feature", f"Pearson with {target}"], lines))
     if plot:
-        from wattnas.analysis.predictor_figures import correlation_figure, write_figure
+        from wattnas.figures.predictors import correlation_figure, write_figure
 
         write_figure(correlation_figure(matrix), plot)
 
 
-def _spare(source: str | Path, out: Path | None, what: str = "table") -> None:
+def _check_output(source: str | Path, out: Path | None, what: str = "table") -> None:
     """Refuse a harmful or impossible `out` before the work, not after it."""
     if out and out.is_dir():
         raise UserError(f"{out} is a folder. Give the name of a file to write.")

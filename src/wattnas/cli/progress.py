@@ -11,10 +11,10 @@ from rich.live import Live
 from rich.text import Text
 
 from wattnas.analysis.wording import counted, duration
-from wattnas.cli.display import candidates_table, short_score
+from wattnas.cli.display import candidates_table
 
 if TYPE_CHECKING:
-    from wattnas.engine.clock import Progress
+    from wattnas.budget.clock import Progress
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -40,7 +40,7 @@ def show_messages() -> None:
 
 @contextmanager
 def progress_shown() -> Iterator[Callable[["Progress"], None]]:
-    """Meanwhile SIGTERM acts as Ctrl-C does, even where a shell has started us ignoring that."""
+    """Yield a progress display. SIGTERM and Ctrl-C interrupt, even if the shell ignores them."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     _PRINTER.news_is_output = True
@@ -57,18 +57,21 @@ def progress_shown() -> Iterator[Callable[["Progress"], None]]:
 
 
 class _Lines:
-    def __init__(self) -> None:
-        self._last: object = None
+    _last: object = None
 
     def __call__(self, progress: "Progress") -> None:
+        from wattnas.runs.remarks import DOUBT_MARK
+
         run = progress.run
         moment = run.folder, progress.phase, run.spent.seconds // _SECONDS_BETWEEN_LINES
         if moment != self._last:
             self._last = moment
-            accuracies = (short_score(run, each) for each in run.front)
-            front = (
-                f"{run.estimator.metric_name} of the front: {' '.join(accuracies) or 'none yet'}"
+            scores = " ".join(
+                run.estimator.valid(each.summary()["valid_accuracy"]).percent
+                + DOUBT_MARK * bool(run.doubt(each))
+                for each in run.front
             )
+            front = f"{run.estimator.metric_name} of the front: {scores or 'none yet'}"
             print(f"{_status(progress)}; {front}", flush=True)
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import wattnas
-from wattnas.analysis.wording import energy, percent, quantity
+from wattnas.analysis import wording
+from wattnas.api.plugins import load_plugins
 from wattnas.cli import display
 from wattnas.cli.options import AsJson, Plugins, RunFolder
 from wattnas.errors import UserError
@@ -51,7 +52,6 @@ def export(
     plugins: Plugins = None,
 ) -> None:
     """Write a model of a run as an ONNX file: by default, the best on validation data."""
-    from wattnas.api.plugins import load_plugins
     from wattnas.api.results import onnx_path, write_model
 
     if number is not None and min_accuracy is not None:
@@ -86,9 +86,9 @@ def _side_by_side(pick: "wattnas.Pick", result: "Quantisation") -> str:
         [
             name,
             *texts_of(run, pick.record, version.valid_accuracy, version.test_accuracy),
-            energy(version.energy.joules_per_image, version.energy.source),
-            quantity(version.energy.seconds_per_image, "s"),
-            quantity(len(version.onnx), "B"),
+            wording.energy(version.energy.joules_per_image, version.energy.source),
+            wording.quantity(version.energy.seconds_per_image, "s"),
+            wording.quantity(len(version.onnx), "B"),
         ]
         for name, version in (("float32", result.float32), ("int8", result.int8))
     ]
@@ -138,9 +138,9 @@ def measure(
     lines = [
         [
             name,
-            energy(reading.joules_per_image, reading.source),
-            quantity(reading.seconds_per_image, "s"),
-            percent(reading.spread),
+            wording.energy(reading.joules_per_image, reading.source),
+            wording.quantity(reading.seconds_per_image, "s"),
+            wording.number(reading.spread, ".2%"),
         ]
         for name, reading in readings.items()
     ]

@@ -2,14 +2,13 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import wattnas
+from wattnas.api.plugins import load_plugins
 from wattnas.cli import display
 from wattnas.cli.options import Plugins
 
@@ -31,13 +30,22 @@ def score(
     plugins: Plugins = None,
 ) -> None:
     """Rank networks without training them, by NASWOT, SynFlow and ZiCo."""
-    from wattnas.api.plugins import load_plugins
+    from rich.console import Console
+    from rich.progress import Progress
+
     from wattnas.api.scoring import COLUMNS
     from wattnas.spaces.table import Table, is_accuracy, write_table
 
     load_plugins(plugins or ())
-    with _progress_bar() as on_progress:
-        frame = wattnas.score(data, source, by=by, size=size, seed=seed, on_progress=on_progress)
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("Scoring", total=None)
+
+        def show(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+
+        frame = wattnas.score(data, source, by=by, size=size, seed=seed, on_progress=show)
     write_table(frame, out)
     scored = Table(frame, Path(source))
     typer.echo(f"Wrote {len(scored):,} architectures to {out}, highest {by} first")
@@ -46,18 +54,6 @@ def score(
         lines = [[name, *(_tau(scored, name, each) for each in accuracies)] for name in COLUMNS]
         typer.echo("\n" + display.table(["Kendall's tau", *header], lines))
         typer.echo("\nA score is of use where it beats macs and parameters, which cost nothing.")
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
-        task = bar.add_task("Scoring", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _tau(table: "Table", name: str, accuracy: str) -> str:

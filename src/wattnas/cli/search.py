@@ -1,4 +1,4 @@
-"""`wattnas search` and `wattnas train`."""
+"""`wattnas data`, `search` and `train`. An option that is named after a setting sets it."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import wattnas
 from wattnas.cli import display
-from wattnas.cli.options import Plugins
+from wattnas.cli.options import AsJson, Plugins
 from wattnas.cli.progress import progress_shown
 from wattnas.errors import UserError
 
 if TYPE_CHECKING:
-    from wattnas.engine.clock import Progress
-    from wattnas.runs.run import Run
+    from wattnas.budget.clock import Progress
+    from wattnas.runs.run import RunRecord
 
 _INTERRUPTED = 130
 
@@ -29,7 +30,7 @@ _hardware = partial(_option, panel="Hardware")
 _limit = partial(_option, panel="Limits on each model")
 _method = partial(_option, panel="How to search")
 
-IMAGES = (
+_IMAGES = (
     "digits, fashion-mnist, mnist, cifar10 or cifar100; a folder with a subfolder for each class; "
     "a table of paths and labels; a zip or tar archive; Parquet; an .npz; a folder of IDX files"
 )
@@ -51,7 +52,7 @@ Workers = Annotated[
     int | None, _hardware("Networks trained at once on a machine; by default, all that fit.", "N")
 ]
 Scheduler = Annotated[str | None, _hardware("Use the workers of this Dask scheduler.", "ADDRESS")]
-MeasureOn = Annotated[str | None, _hardware("Among mixed hardware, where to measure.", "NAME")]
+MeasureOn = Annotated[str | None, _hardware("The hardware to measure on, if it is mixed.", "NAME")]
 Config = Annotated[
     Path | None, _option("Settings as JSON: ours, or Fast-DENSER's.", "FILE", "--config", "-c")
 ]
@@ -61,9 +62,27 @@ Assignments = Annotated[
 ]
 
 
+def data(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="DATA", help=f"{_IMAGES}.")],
+    seed: Seed = None,
+    size: Size = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a search would read and split the images, and name the files that need a look."""
+    images = wattnas.load_data(source, config=config, **_given_settings(context))
+    if as_json:
+        display.print_json(images.summary())
+    else:
+        typer.echo(images.report(files=True))
+
+
 def search(
+    context: typer.Context,
     data: Annotated[
-        str | None, typer.Argument(metavar="DATA", help=f"{IMAGES}; or a table of architectures.")
+        str | None, typer.Argument(metavar="DATA", help=f"{_IMAGES}; or a table of architectures.")
     ] = None,
     dataset: Annotated[
         str | None, _option("DATA, as Fast-DENSER takes it.", "NAME", "--dataset", "-d")
@@ -89,10 +108,10 @@ def search(
         Path | None, _method("Your own search space.", "FILE", "--grammar", "-g")
     ] = None,
     start_from: Annotated[
-        str | None, _method("An ONNX file, a run, RUN:ID or a phenotype, to improve on.", "MODEL")
+        str | None, _method("The start model: an ONNX file, a run, RUN:ID or a phenotype.", "MODEL")
     ] = None,
-    weights: Annotated[
-        Path | None, _method("Safetensors for --start-from's phenotype.", "FILE")
+    start_weights: Annotated[
+        Path | None, _method("Safetensors for --start-from's phenotype.", "FILE", "--weights")
     ] = None,
     cost: Annotated[
         str | None,
@@ -118,35 +137,10 @@ def search(
     plugins: Plugins = None,
 ) -> None:
     """Find the accuracy-energy front. The same command again resumes; a larger budget extends."""
-    import wattnas
-
     if (data is None) == (dataset is None):
         raise UserError("Name the data once, as in: wattnas search digits")
     data = dataset if data is None else data
-    settings = given_settings(
-        assignments,
-        budget=budget,
-        evaluations=evaluations,
-        seed=seed,
-        strategy=strategy,
-        preset=preset,
-        grammar=grammar,
-        start_from=start_from,
-        start_weights=weights,
-        cost=cost,
-        target=target,
-        metric=metric,
-        size=size,
-        max_macs=max_macs,
-        max_parameters=max_parameters,
-        max_joules=max_joules,
-        max_latency=max_latency,
-        device=device,
-        workers=workers,
-        scheduler=scheduler,
-        measure_on=measure_on,
-        plugins=plugins,
-    )
+    settings = _given_settings(context)
     numbers = _run_numbers(runs, run)
     with _stoppable() as on_progress:
         arguments = {"out": out, "config": config, "on_progress": on_progress, **settings}
@@ -163,7 +157,8 @@ def search(
 
 
 def train(
-    data: Annotated[str, typer.Argument(metavar="DATA", help=f"{IMAGES}.")],
+    context: typer.Context,
+    data: Annotated[str, typer.Argument(metavar="DATA", help=f"{_IMAGES}.")],
     out: Annotated[Path, _option("A new folder, or a run to add to.", "DIR")],
     architecture: Annotated[
         str | None, _option('Its layers, such as "layer:conv-block layer:fc".', "TEXT")
@@ -182,23 +177,10 @@ def train(
     plugins: Plugins = None,
 ) -> None:
     """Train one network, or train a candidate of a run further."""
-    import wattnas
-
     network = number if architecture is None else architecture
     if network is None or None not in (architecture, number):
         raise UserError("Say what to train with either --architecture or --id.")
-    settings = given_settings(
-        assignments,
-        budget=budget,
-        seed=seed,
-        metric=metric,
-        size=size,
-        device=device,
-        workers=workers,
-        scheduler=scheduler,
-        measure_on=measure_on,
-        plugins=plugins,
-    )
+    settings = _given_settings(context)
     with _stoppable() as on_progress:
         pick = wattnas.train(
             data, network, out=out, config=config, on_progress=on_progress, **settings
@@ -207,11 +189,14 @@ def train(
     typer.echo(f"\nNext: wattnas export {shlex.quote(str(out))} model.onnx --id {pick.id}")
 
 
-def given_settings(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
-    from wattnas.engine.settings import read_assignment
+def _given_settings(context: typer.Context) -> dict[str, Any]:
+    """Return the settings that the command's options name, overridden by its `--set`."""
+    from wattnas.settings.files import read_assignment
+    from wattnas.settings.model import Settings
 
-    given = {key: value for key, value in options.items() if value is not None}
-    assigned = dict(map(read_assignment, assignments or ()))
+    options = {key: value for key, value in context.params.items() if value not in (None, ())}
+    given = {key: value for key, value in options.items() if key in Settings.model_fields}
+    assigned = dict(map(read_assignment, options.get("assignments", ())))
     if assigned.keys() & {"budget", "evaluations"}:
         given |= {"budget": None, "evaluations": None}
     return given | assigned
@@ -228,7 +213,7 @@ def _run_numbers(runs: int | None, run: int | None) -> range | None:
 @contextmanager
 def _stoppable() -> Iterator[Callable[["Progress"], None]]:
     """Show progress; and after Ctrl-C or SIGTERM, what there is so far."""
-    latest: Run | None = None
+    latest: RunRecord | None = None
     try:
         with progress_shown() as show:
 
@@ -245,7 +230,7 @@ def _stoppable() -> Iterator[Callable[["Progress"], None]]:
         raise typer.Exit(_INTERRUPTED) from None
 
 
-def _conclude(run: "Run") -> None:
+def _conclude(run: "RunRecord") -> None:
     typer.echo(f"\n{display.describe(run, with_chance=False)}")
     if run.front and run.header.data.resize:
         typer.echo(f"\nNext: wattnas export {shlex.quote(str(run.folder))} model.onnx")

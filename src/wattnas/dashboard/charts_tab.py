@@ -9,11 +9,11 @@ from dash import html
 from dash.development.base_component import Component
 
 from wattnas.analysis import metrics as m
-from wattnas.analysis.curves import curve_charts
 from wattnas.analysis.metrics import Metric
 from wattnas.analysis.rows import stacked
 from wattnas.dashboard.view import View
 from wattnas.dashboard.widgets import bound, card, data, figure
+from wattnas.figures.curves import curve_charts
 
 _SIZES = ["1", "2", "3", "4"]
 _FIRST_SIZE = "2"
@@ -91,10 +91,8 @@ def charts_tab(view: View) -> list[Component]:
     size = {key: view.choice(key, _SIZES, _FIRST_SIZE) for key in ("rows", "columns")}
     sizers: list[Component] = []
     for key, value in size.items():
-        sizers.append(html.Label(key.capitalize()))
-        sizers.append(
-            dmc.SegmentedControl(data=_SIZES, size="xs", **bound(key, value, _FIRST_SIZE))
-        )
+        control = dmc.SegmentedControl(data=_SIZES, size="xs", **bound(key, value, _FIRST_SIZE))
+        sizers += [html.Label(key.capitalize()), control]
     offered = _offered(view)
     places = product(*(_SIZES[: int(count)] for count in size.values()))
     cells = [_Cell(view, ".".join(place), offered).card() for place in places]
@@ -117,7 +115,7 @@ def changed_figures(view: View, keys: Collection[str]) -> dict[str, list[Compone
 
 
 def _offered(view: View) -> dict[str, str]:
-    """Whichever runs and steps are chosen, so that a choice of those changes no chart's metric."""
+    """Return the metrics of all runs and steps, so that choosing some changes no chart's metric."""
     axis = view.selections[0].axis
     runs = [run for each in view.experiments for run in each.runs]
     rows = stacked(run.course(axis, best_only=False) for run in runs)

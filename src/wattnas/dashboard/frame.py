@@ -4,9 +4,9 @@ import dash_mantine_components as dmc
 from dash import dcc, html
 from dash.development.base_component import Component
 
-from wattnas.analysis.chart import FONT
 from wattnas.dashboard.tabs import TABS
 from wattnas.dashboard.widgets import bound
+from wattnas.figures.chart import FONT
 
 # Dash would fetch Plotly only once the first figure has come. It is by far the largest script.
 INDEX = """<!DOCTYPE html>

@@ -6,11 +6,11 @@ from dash.development.base_component import Component
 from wattnas.analysis import metrics as m
 from wattnas.analysis import wording
 from wattnas.analysis.experiments import Selection, front_remarks, legends
-from wattnas.analysis.front_figure import front_charts
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.dashboard.view import View
 from wattnas.dashboard.widgets import card, downloads, figure, opener
 from wattnas.energy.reading import ESTIMATE
+from wattnas.figures.front import front_charts
 from wattnas.runs.records import Candidate
 
 _COSTS = {
@@ -38,9 +38,8 @@ def _headlines(selection: Selection, *, named: bool) -> Component:
     best = leaders[0] if leaders else {}
     valid, tested = wording.UNKNOWN, "not tested"
     if best:
-        valid, test = next(each for each in runs if each.number == best["run"]).score_texts(
-            best["id"]
-        )
+        history = next(each for each in runs if each.number == best["run"])
+        valid, test = history.score_texts(best["id"])
         tested = tested if test == wording.UNKNOWN else f"{test} on test data"
     elif rows["finalist_at_chance"].any():
         tested = "no model beats guessing"
@@ -94,12 +93,12 @@ def _models(selection: Selection) -> Component:
     )
 
 
-def _offered(history: History) -> list[Candidate]:
+def _offered(history: RunHistory) -> list[Candidate]:
     run = history.run
     return list({each.id: each for each in (*run.front, *run.finalists)}.values())
 
 
-def _row(history: History, candidate: Candidate) -> Component:
+def _row(history: RunHistory, candidate: Candidate) -> Component:
     summary = candidate.summary()
     costs = [each.text(summary[each.key], summary["energy_source"]) for each in _COSTS.values()]
     texts = [*history.score_texts(candidate.id), *costs]

@@ -8,20 +8,20 @@ from dash.development.base_component import Component
 
 from wattnas.analysis import metrics as m
 from wattnas.analysis import wording
-from wattnas.analysis.anatomy import network_chart
 from wattnas.analysis.ancestry import changes, lineage
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.analysis.rows import layer_kinds
-from wattnas.analysis.training_figures import confusion_chart, learning_chart
 from wattnas.dashboard.widgets import downloads, figure, opener, table
 from wattnas.energy.reading import EnergyReading
+from wattnas.figures.anatomy import network_chart
+from wattnas.figures.training import confusion_chart, learning_chart
 from wattnas.runs.records import Candidate
 from wattnas.runs.remarks import legend
 
 _MOST_ANCESTORS = 12
 
 
-def individual(history: History, candidate: Candidate) -> list[Component]:
+def individual(history: RunHistory, candidate: Candidate) -> list[Component]:
     data = history.run.header.data
     charts = [network_chart(candidate.design, data), learning_chart(history, candidate)]
     if candidate.final and candidate.final.confusion:
@@ -46,13 +46,12 @@ def individual(history: History, candidate: Candidate) -> list[Component]:
     ]
 
 
-def _figures(history: History, candidate: Candidate) -> Iterator[Component]:
+def _figures(history: RunHistory, candidate: Candidate) -> Iterator[Component]:
     row = history.candidates.iloc[[candidate.id]]
     source, meter = row["energy_source"].item(), row["meter"].item()
     facts = {"Generation": str(candidate.born)} if candidate.born is not None else {}
-    scores = dict(
-        zip((m.ACCURACY, m.TEST_ACCURACY), history.score_texts(candidate.id), strict=True)
-    )
+    valid, test = history.score_texts(candidate.id)
+    scores = {m.ACCURACY: valid, m.TEST_ACCURACY: test}
     for metric in m.recorded(row):
         if not metric.key.startswith(("early_", "cascade_")):
             own = metric.within(row)
@@ -62,7 +61,7 @@ def _figures(history: History, candidate: Candidate) -> Iterator[Component]:
     yield html.Small(legend(history.run) + f" Energy is {meter}." * bool(meter))
 
 
-def _partitions(history: History, candidate: Candidate) -> Iterator[Component]:
+def _partitions(history: RunHistory, candidate: Candidate) -> Iterator[Component]:
     if not (candidate.latest_stage and (parts := candidate.latest_stage.parts)):
         return
     # The share is counted on the validation images, so it has the digits of a validation score.
@@ -104,7 +103,7 @@ def _reading(energy: EnergyReading | None) -> list[str]:
     return [each.text(getattr(energy, each.key), energy.source) for each in (m.JOULES, m.WATTS)]
 
 
-def _ancestry(history: History, candidate: Candidate) -> Iterator[Component]:
+def _ancestry(history: RunHistory, candidate: Candidate) -> Iterator[Component]:
     line = lineage(history.run.candidates, candidate.id)
     yield html.H3("Ancestry")
     if len(line) == 1:
@@ -126,7 +125,7 @@ def _ancestry(history: History, candidate: Candidate) -> Iterator[Component]:
         yield html.Small(f"Open the last of these for {wording.counted(more, 'earlier ancestor')}.")
 
 
-def _gain(history: History, parent: Candidate, child: Candidate) -> str:
+def _gain(history: RunHistory, parent: Candidate, child: Candidate) -> str:
     if not (parent.stages and child.stages):
         return ""
     before, after = (

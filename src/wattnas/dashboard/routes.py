@@ -8,7 +8,7 @@ from typing import Any, get_args
 from flask import Blueprint, Response, abort, request, send_file
 
 from wattnas.analysis.experiments import Experiment
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.analysis.library import Library
 from wattnas.analysis.strict_json import strict_json
 from wattnas.dashboard.table_tab import chosen_candidates, csv_rows, rows_at
@@ -80,7 +80,7 @@ def _outline(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def _results(history: History) -> dict[str, Any]:
+def _results(history: RunHistory) -> dict[str, Any]:
     generations = {
         number: [each.summary() for each in members]
         for number, members in history.generations.items()

@@ -5,7 +5,7 @@ from dash import html
 from dash.development.base_component import Component
 
 from wattnas.analysis.experiments import Selection
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.dashboard.view import View
 from wattnas.dashboard.widgets import bound, data
 
@@ -68,7 +68,7 @@ def _controls(selection: Selection) -> Component:
     return html.Section(parts, id={"section": f"{axis} {title}"}, **data(experiment=title))
 
 
-def _run(history: History) -> list[Component]:
+def _run(history: RunHistory) -> list[Component]:
     progress = history.progress
     state = "finished" if progress.finished else "unfinished"
     if not progress.finished and progress.share is not None:

@@ -12,7 +12,7 @@ from dash.development.base_component import Component
 from dash_ag_grid import AgGrid
 
 from wattnas.analysis.experiments import legends
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.analysis.metrics import METRICS, Metric
 from wattnas.analysis.rows import SHARE, stacked
 from wattnas.dashboard.view import View, address
@@ -86,7 +86,7 @@ def csv_rows(view: View, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.drop(columns=[*_INTERNAL, *columns], errors="ignore").join(columns)
 
 
-def _histories(view: View) -> dict[tuple[str, int], History]:
+def _histories(view: View) -> dict[tuple[str, int], RunHistory]:
     return {(each.title, run.number): run for each in view.selections for run in each.runs}
 
 
@@ -140,9 +140,9 @@ def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
     }
     if field in METRICS:
         column |= _numeric(METRICS[field], rows)
-    for direction in ("asc", "desc"):
-        if view.query.get("sort") == f"{field},{direction}" and column.get("sortable", True):
-            column["initialSort"] = direction
+    sorted_by, _, direction = view.query.get("sort", "").partition(",")
+    if sorted_by == field and direction in ("asc", "desc") and column.get("sortable", True):
+        column["initialSort"] = direction
     return column
 
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dash import html
 from dash.development.base_component import Component
 
-from wattnas.analysis.composition import composition_chart
 from wattnas.analysis.experiments import Experiment, messages
-from wattnas.analysis.search_figures import prediction_charts, yield_chart
 from wattnas.analysis.wording import settings_lines
 from wattnas.dashboard.charts_tab import charts_tab
 from wattnas.dashboard.front_tab import front_tab
 from wattnas.dashboard.table_tab import table_tab
 from wattnas.dashboard.view import View
 from wattnas.dashboard.widgets import card, figure, table
+from wattnas.figures.composition import composition_chart
+from wattnas.figures.search import prediction_charts, yield_chart
 
 
 def _search_tab(view: View) -> list[Component]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from wattnas.analysis.experiments import Experiment, Selection, common_axis
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.analysis.library import Library
 from wattnas.runs.records import Candidate
 
@@ -54,7 +54,7 @@ class View:
         ]
 
     @property
-    def candidate(self) -> tuple[History, Candidate] | None:
+    def candidate(self) -> tuple[RunHistory, Candidate] | None:
         """The one whose `address` is in the query."""
         if match := re.fullmatch(f"(.*):({_NUMBER}):({_NUMBER})", self.query.get("candidate", "")):
             title, run, number = match[1], int(match[2]), int(match[3])

@@ -8,9 +8,9 @@ import dash_mantine_components as dmc
 from dash import dcc, html
 from dash.development.base_component import Component
 
-from wattnas.analysis.chart import CONFIG, Chart
-from wattnas.analysis.history import History
+from wattnas.analysis.history import RunHistory
 from wattnas.dashboard.view import address
+from wattnas.figures.chart import CONFIG, Chart
 from wattnas.inference.part import PartName
 from wattnas.runs.records import Candidate
 
@@ -33,7 +33,8 @@ def figure(chart: Chart, *, heading: bool = True, revision: str = "") -> Compone
     parts: list[Component] = [html.H3(chart.title)] if heading else []
     if chart.data:
         spec = chart.spec
-        titles = [axis["title"] for axis in spec["layout"].values() if _is_titled(axis)]
+        settings = [each for each in spec["layout"].values() if isinstance(each, dict)]
+        titles = [axis["title"] for axis in settings if "title" in axis]
         spec["layout"]["uirevision"] = f"{revision}{titles}"
         height = f"{chart.layout['height']}px" if "height" in chart.layout else "var(--plot-height)"
         config: Any = CONFIG
@@ -44,27 +45,23 @@ def figure(chart: Chart, *, heading: bool = True, revision: str = "") -> Compone
     return html.Figure(parts)
 
 
-def _is_titled(setting: object) -> bool:
-    return isinstance(setting, dict) and "title" in setting
-
-
 def card(*children: Component, **properties: Any) -> Component:
     return html.Section(list(children), className="card", **properties)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Component:
-    """Of plain text, and so one component however many cells it has."""
+    """A table of plain text, which is one component however many cells it has."""
     cells = {"head": list(header), "body": [list(row) for row in rows]}
     return html.Div(dmc.Table(data=cells, fz="sm", tabularNums=True), className="scroll")
 
 
-def opener(text: str, history: History, number: int) -> Component:
+def opener(text: str, history: RunHistory, number: int) -> Component:
     """Opens a candidate."""
     target = address(history.experiment, history.number, number)
     return html.Button(text, className="link", **data(candidate=target))
 
 
-def downloads(history: History, candidate: Candidate) -> list[Component]:
+def downloads(history: RunHistory, candidate: Candidate) -> list[Component]:
     """A link to each ONNX file of a finalist. A table's rows and imports have none."""
     if not (candidate.final and history.run.header.data.resize):
         return []

@@ -1,17 +1,22 @@
-"""Where downloads and decoded photos are kept, and how files get there whole or not at all."""
+"""The cache folder, and reading and writing its files so that a partial file is never used."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 from uuid import uuid4
+from zipfile import BadZipFile
+
+import numpy as np
 
 from wattnas.errors import UserError
 
+_Result = TypeVar("_Result")
+
 
 def cache_folder() -> Path:
-    """`$WATTNAS_CACHE`, or else the user's cache folder. It may not exist yet."""
+    """Return `$WATTNAS_CACHE`, or else the user's cache folder. It may not exist yet."""
     if folder := os.environ.get("WATTNAS_CACHE"):
         return Path(folder).expanduser()
     import pooch
@@ -21,7 +26,7 @@ def cache_folder() -> Path:
 
 @contextmanager
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose content replaces `path` once it is complete."""
+    """Yield a stream whose content replaces `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid4().hex}.partial")
     try:
@@ -34,9 +39,17 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def write_output(path: Path) -> Iterator[BinaryIO]:
-    """`write_atomically` to a file that the user named, who is told if that fails."""
+    """Write a file that the user named, atomically. Raise `UserError` if that fails."""
     try:
         with write_atomically(path.expanduser()) as stream:
             yield stream
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def read_cached(entry: Path, read: Callable[[Any], _Result]) -> _Result | None:
+    """Return what `read` makes of a cached .npz file, or None if that is missing or damaged."""
+    errors = OSError, ValueError, KeyError, EOFError, BadZipFile, UserError
+    with suppress(*errors), entry.open("rb") as stream, np.load(stream) as arrays:
+        return read(arrays)
+    return None

@@ -5,21 +5,21 @@ folder is the class, every spelling is a class, and only equal images count as c
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wattnas.data.collection import Collection
-from wattnas.data.files import LabelledFile, read_files
-from wattnas.data.image_files import UNSUPPORTED_SUFFIXES, find_images
 from wattnas.data.images import ImageData
-from wattnas.data.inventory import Inventory
 from wattnas.data.load import gathered
-from wattnas.data.named import NAMES
-from wattnas.data.resize import ResizeRule
-from wattnas.data.sources import read_source
-from wattnas.data.splits import assign_splits
+from wattnas.data.pixels.image_files import UNSUPPORTED_SUFFIXES, find_images
+from wattnas.data.pixels.resize import ResizeRule
+from wattnas.data.readers.files import LabelledFile, read_files
+from wattnas.data.readers.folders import folder_label
+from wattnas.data.readers.named import NAMES
+from wattnas.data.readers.sources import read_source
+from wattnas.data.splitting.inventory import Inventory
+from wattnas.data.splitting.splits import assign_splits
 
 _SPLIT_FOLDERS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -31,32 +31,26 @@ _SPLIT_FOLDERS = {
 def load_as_format_1(
     source: Any, rule: ResizeRule, seed: int, fractions: Mapping[str, float | None]
 ) -> ImageData:
-    collection = _read(source, rule)
+    is_path = isinstance(source, str | os.PathLike) and source not in NAMES
+    if is_path and (root := Path(source).expanduser()).is_dir() and (files := _class_files(root)):
+        collection = read_files(files, root, rule)
+    else:
+        collection = read_source(source, rule)
     rows = Inventory.of(collection)
     splits = assign_splits(replace(rows, twins=rows.pictures), seed, fractions, earlier=None)
     return gathered(collection, rows, splits, earlier=None)
 
 
-def _read(source: Any, rule: ResizeRule) -> Collection:
-    if isinstance(source, str | os.PathLike) and source not in NAMES:
-        root = Path(source).expanduser()
-        if root.is_dir() and (files := list(_class_folders(root))):
-            return read_files(files, root, rule)
-    return read_source(source, rule)
-
-
-def _class_folders(root: Path) -> Iterator[LabelledFile]:
+def _class_files(root: Path) -> list[LabelledFile]:
     found = {path: path.relative_to(root).parts for path in find_images(root)}
     has_splits = any(
         len(names) > 2 and _SPLIT_FOLDERS.get(names[0].lower()) == "train"
         for names in found.values()
     )
+    files = []
     for path, names in found.items():
         split = _SPLIT_FOLDERS.get(names[0].lower()) if has_splits else "train"
-        if (
-            split
-            and len(names) > 1 + has_splits
-            and path.suffix.lower() not in UNSUPPORTED_SUFFIXES
-        ):
-            label = os.fsencode(names[has_splits]).decode(errors="backslashreplace")
-            yield LabelledFile(path, label, split)
+        is_in_a_class = len(names) > 1 + has_splits
+        if split and is_in_a_class and path.suffix.lower() not in UNSUPPORTED_SUFFIXES:
+            files.append(LabelledFile(path, folder_label(names[has_splits]), split))
+    return files

@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.data.cache import write_atomically
-from wattnas.data.resize import Pixels, ResizeRule
+from wattnas.data.pixels.resize import Pixels, ResizeRule
 
 if TYPE_CHECKING:
-    from wattnas.data.findings import Findings
+    from wattnas.data.splitting.findings import Findings
 
 Label = str | int
 Indices = NDArray[np.int64]
 
 SPLITS = ("train", "valid", "test")
+TRAIN = SPLITS.index("train")
 LONG_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 _IMBALANCED_FROM = 1.5
 _LISTED = 20
@@ -59,7 +60,7 @@ class ImageData:
     findings: "Findings | None" = None
 
     def report(self, *, files: bool = False) -> str:
-        """A few lines on what was loaded and what was not. `files` names the copies too."""
+        """Describe what was loaded and what was not. With `files`, name the copies too."""
         counts = np.bincount(self.train.labels)
         rare, common = counts.argmin(), counts.argmax()
         lines = [
@@ -95,7 +96,7 @@ class ImageData:
         return "\n".join(lines)
 
     def summary(self) -> dict[str, Any]:
-        """All that `wattnas data --json` prints."""
+        """Return all that `wattnas data --json` prints."""
         counts = {
             name: np.bincount(getattr(self, name).labels, minlength=len(self.classes)).tolist()
             for name in SPLITS
@@ -152,7 +153,7 @@ def _listing(title: str, items: list[str], limit: int) -> list[str]:
 
 
 def abridged(items: Iterable[object], limit: int = 5) -> str:
-    """The first few items, and how many more there are."""
+    """List the first few items, and say how many more there are."""
     names = [f'"{name}"' if ", " in name else name for name in map(str, items)]
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

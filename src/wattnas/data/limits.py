@@ -1,6 +1,5 @@
 """How large an input may be. docs/data.md lists these. This module needs only the small install."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +17,7 @@ CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_bytes() -> int:
-    """This machine's memory, or a container's share of it."""
+    """Return this machine's memory, or the container's share of it."""
     import psutil
 
     total = int(psutil.virtual_memory().total)
@@ -43,12 +42,6 @@ def check_classes(count: int) -> None:
             f"There are {count:,} different labels; the limit is {MAX_CLASSES:,} classes. "
             "Check that the labels are classes, and not ids or measurements."
         )
-
-
-def max_unpacked_bytes(packed_bytes: int, folder: Path) -> int:
-    """Return how much a file of `packed_bytes` may write when it is unpacked into `folder`."""
-    plausible_bytes = max(MAX_EXPANSION * packed_bytes, ALWAYS_UNPACKED_BYTES)
-    return min(plausible_bytes, shutil.disk_usage(folder).free // 2)
 
 
 def check_unpacked(source: Path, count: int, unpacked_bytes: int, limit_bytes: int) -> None:

@@ -1,23 +1,23 @@
-"""The way in: any source of labelled images to `ImageData`."""
+"""Loading any source of labelled images as `ImageData`."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wattnas.data.classes import with_one_spelling
-from wattnas.data.collection import Collection, Size
-from wattnas.data.findings import Findings
-from wattnas.data.images import LONG_NAMES, SPLITS, ImageData, Indices, Split, abridged
-from wattnas.data.inventory import Inventory
+from wattnas.data.images import LONG_NAMES, SPLITS, TRAIN, ImageData, Indices, Split, abridged
 from wattnas.data.limits import MAX_SIZE
-from wattnas.data.resize import select_in_place
-from wattnas.data.sources import read_source
-from wattnas.data.split_record import LEFT_OUT, SplitRecord
-from wattnas.data.splits import assign_splits
-from wattnas.data.window import window_for
+from wattnas.data.pixels.resize import select_in_place
+from wattnas.data.pixels.window import window_for
+from wattnas.data.readers.collection import Collection, Size
+from wattnas.data.readers.sources import read_source
+from wattnas.data.splitting.classes import with_one_spelling
+from wattnas.data.splitting.findings import Findings
+from wattnas.data.splitting.inventory import Inventory
+from wattnas.data.splitting.split_record import LEFT_OUT, SplitRecord
+from wattnas.data.splitting.splits import assign_splits
 from wattnas.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -54,8 +54,13 @@ def load_images(
         rows = Inventory.of(collection, earlier)
         splits = assign_splits(rows, seed, fractions, earlier)
         collection = _in_the_training_window(collection, splits, source)
-        return gathered(_noting_unused(fractions, collection), rows, splits, earlier)
-    except MemoryError as error:  # within the limits, but under `ulimit -v` or the like
+        unused = tuple(
+            f"The {LONG_NAMES[name]} split is given, so its fraction is not used"
+            for name, fraction in fractions.items()
+            if fraction is not None and name in collection.parts
+        )
+        return gathered(replace(collection, notes=collection.notes + unused), rows, splits, earlier)
+    except MemoryError as error:  # A limit such as `ulimit -v` may be lower than ours.
         raise UserError(
             "Memory ran out while the images were loaded. Use fewer images or a smaller size."
         ) from error
@@ -64,13 +69,13 @@ def load_images(
 def gathered(
     collection: Collection, rows: Inventory, splits: Indices, earlier: SplitRecord | None
 ) -> ImageData:
-    """Put each image of `collection` in its place of `splits`, and warn of skipped files."""
+    """Put each image of `collection` into its split, and warn of skipped files."""
     if skipped := collection.skipped:
         logger.warning(
             f"Files that cannot be read are skipped ({len(skipped):,}): {abridged(skipped, 3)}"
         )
     parts = {name: collection.parts[name] for name in SPLITS if name in collection.parts}
-    pieces: dict[int, list[Split]] = {index: [] for index in range(len(SPLITS))}
+    pieces: list[list[Split]] = [[] for _ in SPLITS]
     for name, part in parts.items():
         # Each part is sorted where it lies and the splits are views of it, to save a copy.
         own = rows.given == SPLITS.index(name)
@@ -78,11 +83,10 @@ def gathered(
         images, labels = select_in_place(part.images, order), rows.labels[own][order]
         places = np.unique(splits[own][order], return_index=True, return_counts=True)
         for index, start, count in zip(*places, strict=True):
-            pieces[index].append(
-                Split(images[start : start + count], labels[start : start + count])
-            )
+            piece = slice(start, start + count)
+            pieces[index].append(Split(images[piece], labels[piece]))
     findings = Findings(rows, splits, [n for part in parts.values() for n in part.names], earlier)
-    train, valid, test = map(_end_to_end, pieces.values())
+    train, valid, test = map(_end_to_end, pieces)
     return ImageData(
         train,
         valid,
@@ -104,20 +108,11 @@ def _end_to_end(pieces: list[Split]) -> Split:
 
 
 def _in_the_training_window(collection: Collection, splits: Indices, source: Any) -> Collection:
-    """Read deep images again if held-out images have had a say in their window."""
+    """Read deep images again if the training images alone give another window."""
     if (ranges := collection.parts["train"].ranges) is None:
         return collection
-    window = window_for(ranges[splits[: len(ranges)] == SPLITS.index("train")])
+    window = window_for(ranges[splits[: len(ranges)] == TRAIN])
     if window in (None, collection.rule.window):
         return collection
     again = with_one_spelling(read_source(source, replace(collection.rule, window=window)))
     return replace(again, notes=collection.notes)
-
-
-def _noting_unused(fractions: Mapping[str, float | None], collection: Collection) -> Collection:
-    notes = (
-        f"The {LONG_NAMES[name]} split is given, so its fraction is not used"
-        for name, fraction in fractions.items()
-        if fraction is not None and name in collection.parts
-    )
-    return replace(collection, notes=(*collection.notes, *notes))

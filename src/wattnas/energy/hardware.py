@@ -1,4 +1,4 @@
-"""Which processor or card a device name such as `cuda:1` stands for."""
+"""Which processor or GPU a device name such as `cuda:1` stands for."""
 
 import os
 import platform
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-_MIG_ADVICE = "A MIG slice has no energy counter of its own. Run on a whole card to measure."
+_MIG_ADVICE = "A MIG slice has no energy counter of its own. Run on a whole GPU to measure."
 
 
 class NoSensorError(Exception):
@@ -16,7 +16,7 @@ class NoSensorError(Exception):
 
 
 @dataclass(frozen=True)
-class NvidiaCard:
+class NvidiaGpu:
     nvml_index: int
     name: str
 
@@ -34,18 +34,18 @@ def processor_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def find_nvidia_card(cuda_index: int, uuid: str | None) -> NvidiaCard:
-    """The card that CUDA calls `cuda_index`, in NVML's own numbering. Never a guess."""
+def find_nvidia_gpu(cuda_index: int, uuid: str | None) -> NvidiaGpu:
+    """Return the GPU that CUDA calls `cuda_index`, in NVML's numbering. Never guess."""
     import pynvml
 
     try:
         pynvml.nvmlInit()
         handles = list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
         index = _nvml_index(cuda_index, uuid, list(map(pynvml.nvmlDeviceGetUUID, handles)))
-        with suppress(pynvml.NVMLError):  # Most cards know nothing of MIG.
+        with suppress(pynvml.NVMLError):  # Most GPUs know nothing of MIG.
             if pynvml.nvmlDeviceGetMigMode(handles[index])[0]:
                 raise NoSensorError(_MIG_ADVICE)
-        return NvidiaCard(index, pynvml.nvmlDeviceGetName(handles[index]))
+        return NvidiaGpu(index, pynvml.nvmlDeviceGetName(handles[index]))
     except pynvml.NVMLError as error:
         raise NoSensorError(
             f"NVML does not answer ({error}). Check that nvidia-smi runs."
@@ -64,10 +64,10 @@ def _nvml_index(cuda_index: int, uuid: str | None, uuids: list[str]) -> int:
     elif len(uuids) == 1 or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
         matches = [index for index in range(len(uuids)) if entry == str(index)]
     else:
-        matches = []  # CUDA puts the fastest card first, while NVML follows the bus.
+        matches = []  # CUDA puts the fastest GPU first, while NVML follows the bus.
     if len(matches) != 1:
         raise NoSensorError(
-            f"It is not clear which of NVML's {len(uuids)} cards is cuda:{cuda_index}. "
-            "Set CUDA_VISIBLE_DEVICES to the card's UUID, which nvidia-smi -L shows."
+            f"It is not clear which of NVML's {len(uuids)} GPUs is cuda:{cuda_index}. "
+            "Set CUDA_VISIBLE_DEVICES to the GPU's UUID, which nvidia-smi -L shows."
         )
     return matches[0]

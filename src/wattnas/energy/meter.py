@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from wattnas.energy import protocol
-from wattnas.energy.hardware import NoSensorError, find_nvidia_card, processor_name
+from wattnas.energy.hardware import NoSensorError, find_nvidia_gpu, processor_name
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE, EnergyReading
 from wattnas.energy.sensors import Sensor, find_sensor
@@ -31,8 +31,8 @@ CLOCK_WINDOW_SECONDS = 0.25
 class Meter:
     """Measures on `device`: `cpu` or `cuda:N`. The sensor is looked for when first needed.
 
-    `gpu_uuid`, as `torch.cuda.get_device_properties` gives it, says which card `cuda:N` is.
-    `gpu_name` names a card that NVML does not know.
+    `gpu_uuid`, as `torch.cuda.get_device_properties` gives it, says which GPU `cuda:N` is.
+    `gpu_name` names a GPU that NVML does not know.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class Meter:
         """What the estimate assumes, why there is no sensor and how to get one; None with one."""
         if isinstance(self._found, Sensor):
             return None
-        unit = "core" if self._cuda_index is None else "card"
+        unit = "core" if self._cuda_index is None else "GPU"
         return (
             f"Energy is estimated from time, at {self._busy_watts:g} W a busy {unit}. {self._found}"
         )
@@ -71,7 +71,7 @@ class Meter:
         if self._cuda_index is None:
             return processor_name()
         try:
-            return find_nvidia_card(self._cuda_index, self._gpu_uuid).name
+            return find_nvidia_gpu(self._cuda_index, self._gpu_uuid).name
         except NoSensorError:
             return self._gpu_name or self.device
 
@@ -112,7 +112,10 @@ class Meter:
         An estimate too is then the mean draw: whole windows count, and all of this process's
         threads, since arbitrary code may wait, vary from call to call, or hand its work on.
         """
-        sources = [(self._clock_as_sensor(), window_seconds or CLOCK_WINDOW_SECONDS)]
+        busy_seconds = time.process_time if self._cuda_index is None else time.perf_counter
+        counters = (lambda: busy_seconds() * self._busy_watts,)
+        clock = Sensor(ESTIMATE, self.hardware, counters, shortest_window_seconds=0.0)
+        sources = [(clock, window_seconds or CLOCK_WINDOW_SECONDS)]
         if sensor := self._sensor:
             seconds = window_seconds or protocol.WINDOW_SECONDS
             if seconds >= (shortest := sensor.shortest_window_seconds):
@@ -142,11 +145,6 @@ class Meter:
     @property
     def _busy_watts(self) -> float:
         return self.power.core_watts if self._cuda_index is None else self.power.gpu_watts
-
-    def _clock_as_sensor(self) -> Sensor:
-        busy_seconds = time.process_time if self._cuda_index is None else time.perf_counter
-        counters = (lambda: busy_seconds() * self._busy_watts,)
-        return Sensor(ESTIMATE, self.hardware, counters, shortest_window_seconds=0.0)
 
     def _time_in_turns(self, workloads: Sequence[Workload], deadline: float) -> list[EnergyReading]:
         turn_seconds = (deadline - time.perf_counter()) / TIMING_ROUNDS / len(workloads)
@@ -186,10 +184,10 @@ def track(meters: Sequence[Meter]) -> Tracker:
     power, sensors = meters[0].power, [each._sensor for each in meters if each._sensor]
     counters = tuple(counter for sensor in sensors for counter in sensor.counters)
     joint = replace(sensors[0], counters=counters) if len(sensors) == len(meters) else None
-    cards = sum(each.device != "cpu" for each in meters)
-    return Tracker(joint, power.core_watts, cards * power.gpu_watts)
+    gpus = sum(each.device != "cpu" for each in meters)
+    return Tracker(joint, power.core_watts, gpus * power.gpu_watts)
 
 
 def _undisturbed(times: list[float]) -> float:
-    """The lowest decile: cold caches and busy neighbours only ever make a lap slower."""
+    """Return the lowest decile, since cold caches and other processes only make a lap slower."""
     return sorted(times)[len(times) // 10]

@@ -13,7 +13,7 @@ class PowerModel:
     core_watts: float = 10.0
     """The draw of one busy CPU core."""
     gpu_watts: float = 250.0
-    """The draw of one busy card."""
+    """The draw of one busy GPU."""
     idle_watts: float = 30.0
     """The draw of a server that is waiting for requests."""
     images_per_second: float = 14_700.0

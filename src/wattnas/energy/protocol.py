@@ -20,12 +20,12 @@ ATTEMPTS = 3
 PAUSE = 0.1
 TURN = 1 + 2 * PAUSE
 FULL_SECONDS = WINDOWS * WINDOW_SECONDS * TURN
-# Waiting for a card empties its queue, so it is done seldom.
+# Waiting for a GPU empties its queue, so it is done seldom.
 LAP_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Window:
+class SensorWindow:
     joules: float
     seconds: float
     images: int
@@ -55,9 +55,9 @@ def take_turns(
     rounds: int,
     window_seconds: float,
     deadline: float = math.inf,
-) -> list[list[Window]] | None:
+) -> list[list[SensorWindow]] | None:
     """The good windows of each workload, at most `rounds`; None if the first of any fails."""
-    kept: list[list[Window]] = [[] for _ in workloads]
+    kept: list[list[SensorWindow]] = [[] for _ in workloads]
     for _ in range(rounds):
         for workload, windows in zip(workloads, kept, strict=True):
             if window := _take_turn(sensor, workload, window_seconds, deadline):
@@ -70,7 +70,7 @@ def take_turns(
 
 def _take_turn(
     sensor: Sensor, workload: Workload, seconds: float, deadline: float
-) -> Window | None:
+) -> SensorWindow | None:
     for _ in range(ATTEMPTS):
         if time.perf_counter() + seconds * TURN > deadline:
             break
@@ -81,12 +81,12 @@ def _take_turn(
         laps = run_laps(workload, seconds, LAP_SECONDS)
         after, end = sensor.read(), time.perf_counter()
         if joules := joules_between(before, after):
-            return Window(joules, end - start, sum(lap.images for lap in laps))
+            return SensorWindow(joules, end - start, sum(lap.images for lap in laps))
         logger.info("The %s counter wrapped, was reset or stood still.", sensor.source)
     return None
 
 
-def summarise(sensor: Sensor, workload: Workload, windows: list[Window]) -> EnergyReading:
+def summarise(sensor: Sensor, workload: Workload, windows: list[SensorWindow]) -> EnergyReading:
     energies = [window.joules / window.images for window in windows]
     joules_per_image = statistics.median(energies)
     seconds_per_image = statistics.median(window.seconds / window.images for window in windows)

@@ -8,7 +8,7 @@ ESTIMATE = "estimate"
 
 @dataclass(frozen=True)
 class EnergyReading:
-    """The cost of inference. Readings compare only if they share a source and a device."""
+    """The cost of inference. Readings compare only if they share a source and a target."""
 
     joules_per_image: float
     seconds_per_image: float
@@ -23,6 +23,8 @@ class EnergyReading:
     threads: int
     spread: float | None
     """The interquartile range of the windows over their median; None after a single window."""
+    number_type: str | None = None
+    """The number type of the model's weights. It is None for a file that a user gave."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Finding the energy counters of one device.
 
-Only zeus's device layer is used. Its monitor adds up every card, takes `psys` for a second
+Only zeus's device layer is used. Its monitor adds up every GPU, takes `psys` for a second
 processor, reports zero where it has no reading, and takes seconds to import.
 """
 
@@ -13,7 +13,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from wattnas.energy.hardware import NoSensorError, find_nvidia_card, processor_name
+from wattnas.energy.hardware import NoSensorError, find_nvidia_gpu, processor_name
 
 # The second is where zeus's instructions mount the first inside a container.
 RAPL_FOLDERS = (
@@ -22,8 +22,8 @@ RAPL_FOLDERS = (
 )
 ROCM_DRIVER = Path("/dev/kfd")
 
-# A card's counter ticks about every 100 ms, which is up to 5% of such a window.
-CARD_WINDOW_SECONDS = 2.0
+# A GPU's counter ticks about every 100 ms, which is up to 5% of such a window.
+GPU_WINDOW_SECONDS = 2.0
 PROCESSOR_WINDOW_SECONDS = 0.5
 
 Counts = tuple[float, ...]
@@ -57,12 +57,14 @@ def joules_between(before: Counts | None, after: Counts | None) -> float | None:
 
 
 def find_sensor(cuda_index: int | None, gpu_uuid: str | None = None) -> Sensor:
-    """A sensor that was seen to count, for a card or else for the CPU. Raises `NoSensorError`."""
+    """A sensor that was seen to count, for a GPU or else for the CPU. Raises `NoSensorError`."""
     if cuda_index is None:
         on_apple_silicon = (sys.platform, platform.machine()) == ("darwin", "arm64")
         sensor = _apple() if on_apple_silicon else _rapl()
-    elif ROCM_DRIVER.exists() and not _nvidia_driver_answers():
-        sensor = _amd(cuda_index)
+    elif ROCM_DRIVER.exists():
+        from zeus.device.gpu.nvidia import nvml_is_available
+
+        sensor = _nvidia(cuda_index, gpu_uuid) if nvml_is_available() else _amd(cuda_index)
     else:
         sensor = _nvidia(cuda_index, gpu_uuid)
 
@@ -132,27 +134,21 @@ def _apple() -> Sensor:
     return Sensor("apple", processor_name(), (joules,), PROCESSOR_WINDOW_SECONDS)
 
 
-def _nvidia_driver_answers() -> bool:
-    from zeus.device.gpu.nvidia import nvml_is_available
-
-    return bool(nvml_is_available())
-
-
 def _nvidia(cuda_index: int, uuid: str | None) -> Sensor:
-    card = find_nvidia_card(cuda_index, uuid)
+    gpu = find_nvidia_gpu(cuda_index, uuid)
 
     from zeus.device.gpu.nvidia import NVIDIAGPU
     from zeus.exception import ZeusBaseError
 
     try:
-        millijoules = NVIDIAGPU(card.nvml_index).get_total_energy_consumption
+        millijoules = NVIDIAGPU(gpu.nvml_index).get_total_energy_consumption
         millijoules()
     except ZeusBaseError as error:
         raise NoSensorError(
-            f"The {card.name} gives no energy count ({error}). "
-            "To measure, use a card of the Volta generation or newer."
+            f"The {gpu.name} gives no energy count ({error}). "
+            "To measure, use a GPU of the Volta generation or newer."
         ) from None
-    return Sensor("nvml", card.name, (lambda: millijoules() / 1e3,), CARD_WINDOW_SECONDS)
+    return Sensor("nvml", gpu.name, (lambda: millijoules() / 1e3,), GPU_WINDOW_SECONDS)
 
 
 def _amd(cuda_index: int) -> Sensor:
@@ -160,13 +156,13 @@ def _amd(cuda_index: int) -> Sensor:
     from zeus.exception import ZeusBaseError
 
     try:
-        card = get_gpus().gpus[cuda_index]
-        name, counts = card.get_name(), card.supports_get_total_energy_consumption()
+        gpu = get_gpus().gpus[cuda_index]
+        name, counts = gpu.get_name(), gpu.supports_get_total_energy_consumption()
     except (ZeusBaseError, IndexError, ValueError) as error:
         raise NoSensorError(
             f"AMD SMI does not answer ({error}). Check that amd-smi runs."
         ) from None
     if not counts:
-        raise NoSensorError(f"The {name} has no reliable energy counter. Measure on another card.")
-    millijoules = card.get_total_energy_consumption
-    return Sensor("amdsmi", name, (lambda: millijoules() / 1e3,), CARD_WINDOW_SECONDS)
+        raise NoSensorError(f"The {name} has no reliable energy counter. Measure on another GPU.")
+    millijoules = gpu.get_total_energy_consumption
+    return Sensor("amdsmi", name, (lambda: millijoules() / 1e3,), GPU_WINDOW_SECONDS)

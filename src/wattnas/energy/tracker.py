@@ -14,28 +14,28 @@ class Tracker:
     """Energy and time since it was made. Read it every few seconds; it runs no thread.
 
     With no sensor, energy is estimated as `core_watts` for each CPU second of this process and
-    its descendants, plus `card_watts` throughout, plus the joules spent `elsewhere`.
+    its descendants, plus `gpu_watts` throughout, plus the joules spent `elsewhere`.
     """
 
     def __init__(
         self,
         sensor: Sensor | None,
         core_watts: float,
-        card_watts: float,
+        gpu_watts: float,
         elsewhere: Callable[[], float] = float,
     ) -> None:
         self._elsewhere = elsewhere
         self._core_watts = core_watts
-        self._card_watts = card_watts
+        self._gpu_watts = gpu_watts
         self._start = time.perf_counter()
-        self._family = _FamilyClock()
+        self._clock = _ProcessTreeClock()
         self._draw = _MeanDraw(sensor) if sensor else None
 
     def read(self) -> Spending:
         seconds = time.perf_counter() - self._start
         if self._draw and (watts := self._draw.watts()):
             return Spending(watts * seconds, seconds, self._draw.sensor.source)
-        joules = self._family.cpu_seconds() * self._core_watts + seconds * self._card_watts
+        joules = self._clock.cpu_seconds() * self._core_watts + seconds * self._gpu_watts
         return Spending(joules + self._elsewhere(), seconds, ESTIMATE)
 
 
@@ -57,7 +57,7 @@ class _MeanDraw:
         return self._joules / self._seconds if self._seconds else None
 
 
-class _FamilyClock:
+class _ProcessTreeClock:
     """CPU seconds of this process and its descendants, dead or alive.
 
     Two sums each miss something, so the larger is taken. What we saw each process use misses

@@ -1,1 +1,1 @@
-"""The search: settings, the loop, strategies, evaluators and workers."""
+"""The search: its state, its objective, and the strategies that propose candidates."""

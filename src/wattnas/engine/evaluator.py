@@ -1,4 +1,4 @@
-"""What the search needs of whoever scores candidates: by training, or by looking them up."""
+"""The interface through which the search scores candidates, by training or by a look-up."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 from wattnas.runs.records import Candidate
 from wattnas.spaces.space import Design
 
-SEED = 0
+START_MODEL_ID = 0
 """The id of the model that a search starts from, if it is given one."""
 
 Evaluation = tuple[Candidate, bytes | None]
@@ -15,24 +15,24 @@ Evaluation = tuple[Candidate, bytes | None]
 
 class Evaluator(Protocol):
     @property
-    def slots(self) -> int:
-        """How many evaluations can run at once. It changes as workers join and leave."""
+    def capacity(self) -> int:
+        """The number of evaluations that can run at once. It changes as workers come and go."""
 
     @property
-    def levels(self) -> int:
-        """How many stages a candidate can go through."""
+    def rungs(self) -> int:
+        """The number of stages that a candidate can go through."""
 
     def seconds_left(self) -> float:
-        """Until exploring has to end."""
+        """Return the time until exploring has to end."""
 
     def usage(self, design: Design, *, timed: bool = True) -> float:
-        """Above 1, `design` is too large: for the user's limits, or to train within the budget.
+        """Return the largest share that `design` takes of the user's limits or of the budget's.
 
-        Unless `timed`, limits on time and energy are left out, and any thread may ask.
+        Without `timed`, limits on time and energy are ignored, and any thread may call this.
         """
 
     def has_time_for(self, candidate: Candidate) -> bool:
-        """Whether its next stage would end in time."""
+        """Return whether the candidate's next stage would end before exploring does."""
 
     def plan(self, candidate: Candidate, seed: int) -> Callable[[], Evaluation]:
-        """The evaluation of its next stage, to be called on any thread."""
+        """Return a function that evaluates the candidate's next stage on any thread."""

@@ -1,15 +1,13 @@
 """The first part of a round: a strategy proposes, and an evaluator scores."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from random import Random
 
-from wattnas.engine.clock import Clock, evaluations_in
-from wattnas.engine.evaluator import SEED, Evaluation, Evaluator
-from wattnas.engine.history import History
-from wattnas.engine.loop import Work, drive
+from wattnas.budget.clock import Clock, evaluations_in
+from wattnas.engine.evaluator import START_MODEL_ID, Evaluation, Evaluator
 from wattnas.engine.objective import best_first, projected_points
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import Proposal, Strategy
@@ -18,13 +16,14 @@ from wattnas.runs.folder import stage_weights
 from wattnas.runs.journal import Journal
 from wattnas.runs.records import Candidate
 from wattnas.spaces.space import Space
+from wattnas.workers.loop import Work, drive
 
 logger = logging.getLogger(__name__)
 
 MOST_FAILURES_IN_A_ROW = 10
 _WEIGHTS_KEPT = 48
-_SLOTS_FOR_EACH_SWEEP = 8  # With more, results come too fast to sweep the weights after each.
-_UNNUMBERED = -1  # ids are given with the first result, so that they have no gaps
+_WORKERS_FOR_EACH_SWEEP = 8  # With more workers, old weights are deleted only every few results.
+_UNNUMBERED = -1  # A candidate gets its id with its first result, so that ids have no gaps.
 
 
 class Exploration:
@@ -34,11 +33,12 @@ class Exploration:
         self._journal, self._clock, self._strategy = journal, clock, strategy
         self._space, self._evaluator = space, evaluator
         self._running: list[Candidate] = []
-        self._history = History(space, ())
-        self._failures_in_a_row = self._unswept = self._begun = 0
+        self._candidates: list[Candidate] = []
+        self._seen: set[Hashable] = set()
+        self._results = self._failures_in_a_row = self._unswept = self._begun = 0
 
     def begin_with(self, evaluate: Callable[[], Evaluation]) -> None:
-        """Put the seed model on record, as candidate 0. It may be over the limits."""
+        """Evaluate the start model and record it as candidate 0. It may be over the limits."""
         candidate, weights = evaluate()
         if candidate.failure:
             raise UserError(f"The model to start from failed: {candidate.failure}.")
@@ -48,25 +48,27 @@ class Exploration:
         self._clock.enter("searching")
         if self._clock.round.ready_after is None:
             self._clock.change(ready_after=self._clock.round.seconds)
-        # On other hardware the candidates have been timed again, which may change their fitness.
-        self._journal.put(*(self._judged(each) for each in self._journal.candidates if each.stages))
-        self._history = History(self._space, self._journal.candidates)
+        # After a move to another target, the candidates' new costs may change their fitness.
+        scored = [each for each in self._journal.candidates if each.stages and each.energy]
+        self._journal.put(*map(self._with_fitness, scored))
+        for candidate in self._journal.candidates:
+            self._remember(candidate)
         self._begun = evaluations_in(self._journal)
-        drive(self._next_work, lambda: self._evaluator.slots, self._clock.tick)
-        if not self._journal.snapshot().front and not self._has_results_of_its_own():
-            raise self._fruitless()
+        drive(self._next_work, lambda: self._evaluator.capacity, self._clock.tick)
+        start_models = bool(self._strategy.settings.start_from)
+        if not self._journal.snapshot().front and len(self._situation().scored) <= start_models:
+            raise self._no_result_error()
         self._warn_if_limits_ended_it()
 
     def finalists(self, count: int) -> list[Candidate]:
         return self._strategy.finalists(self._situation(), count)
 
     def _situation(self) -> Situation:
-        turn = len(self._running) + self._history.results
         return Situation(
-            candidates=tuple(self._history.candidates),
+            candidates=tuple(self._candidates),
             running=tuple(self._running),
-            seen=self._history.seen,
-            rng=Random(f"{self._strategy.settings.seed}:{turn}"),
+            seen=self._seen,
+            rng=Random(f"{self._strategy.settings.seed}:{len(self._running) + self._results}"),
             cost=self._journal.header.cost,
             limits=self._journal.header.limits,
             space=self._space,
@@ -85,15 +87,15 @@ class Exploration:
                 "Return Proposal(design), a candidate or None."
             )
         if isinstance(choice, Proposal):
-            choice = self._newcomer(choice, situation)
+            choice = self._new_candidate(choice, situation)
         if choice is None:
             return None
         self._running.append(choice)
-        self._history.begin(choice)
+        self._seen.add(self._space.identity(choice.design))
         evaluate = self._evaluator.plan(choice, seed=situation.rng.getrandbits(32))
         return Work(evaluate, partial(self._record, choice))
 
-    def _newcomer(self, proposal: Proposal, situation: Situation) -> Candidate | None:
+    def _new_candidate(self, proposal: Proposal, situation: Situation) -> Candidate | None:
         if self._begun >= (self._clock.round.evaluations or float("inf")):
             return None
         if not situation.admits(proposal.design):
@@ -120,17 +122,17 @@ class Exploration:
             logger.info("Candidate %d failed (%s).", candidate.id, candidate.failure)
         if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
             raise UserError(
-                f"{MOST_FAILURES_IN_A_ROW} candidates in a row failed, the last so: "
+                f"{MOST_FAILURES_IN_A_ROW} candidates in a row failed. The last reason was: "
                 f"{candidate.failure}. Check the grammar's sizes and learning rates."
             )
 
     def _no_worse_than(
         self, before: Candidate, now: Candidate, weights: bytes | None
     ) -> Evaluation:
-        """A further stage that fails, or lowers the fitness, is booked but leaves the model be."""
+        """Keep the earlier model if a further stage failed or lowered its fitness."""
         fitness = before.stages[-1].fitness if before.stages else None
         is_worse = fitness is not None and (
-            now.failure or (self._judged(now).stages[-1].fitness or 0) < fitness
+            now.failure or (self._with_fitness(now).stages[-1].fitness or 0) < fitness
         )
         if not is_worse or not (earlier := self._journal.read(stage_weights(before))):
             return now, weights
@@ -143,30 +145,37 @@ class Exploration:
         if not candidate.failure:
             after = len(self._journal.candidates)
             candidate = candidate.restaged(after=after, generation=candidate.generation)
-            candidate = self._judged(candidate)
+            candidate = self._with_fitness(candidate)
             self._clock.add_training(candidate.stages[-1].seconds or 0.0)
-        self._history.put(candidate)
+        self._remember(candidate)
         if weights:
             self._journal.write({stage_weights(candidate): weights})
             self._journal.commit(candidate)
             self._unswept += 1
-            if self._unswept * _SLOTS_FOR_EACH_SWEEP >= self._evaluator.slots:
+            if self._unswept * _WORKERS_FOR_EACH_SWEEP >= self._evaluator.capacity:
                 self._forget_weights()
         else:
             self._journal.put(candidate)  # A look-up is quicker than a write to disk.
 
-    def _judged(self, candidate: Candidate) -> Candidate:
+    def _remember(self, candidate: Candidate) -> None:
+        """Add or replace `candidate` in what strategies see, which excludes its final results."""
+        self._seen.add(self._space.identity(candidate.design))
+        place = slice(candidate.id, candidate.id + 1)
+        self._results += _results(candidate) - sum(map(_results, self._candidates[place]))
+        self._candidates[place] = [replace(candidate, final=None) if candidate.final else candidate]
+
+    def _with_fitness(self, candidate: Candidate) -> Candidate:
         return candidate.restaged(fitness=self._strategy.fitness(replace(candidate, final=None)))
 
     def _forget_weights(self) -> None:
-        """Disk use stays flat: a candidate that is far behind would have to train afresh."""
+        """Delete the weights of candidates far behind the front, so that disk use stays flat."""
         self._unswept = 0
         situation = self._situation()
         best = best_first(projected_points(situation.scored, situation.cost), _WEIGHTS_KEPT)
         kept = [situation.scored[index] for index in best]
         if self._strategy.settings.start_from:
-            kept.append(situation.candidates[SEED])
-        self._journal.keep_weights_of([*kept, *self._strategy.favourites(situation)])
+            kept.append(situation.candidates[START_MODEL_ID])
+        self._journal.keep_weights_of([*kept, *self._strategy.needs_weights_of(situation)])
 
     def _warn_if_limits_ended_it(self) -> None:
         wanted, settings = self._clock.round.evaluations or 0, self._strategy.settings
@@ -177,15 +186,16 @@ class Exploration:
                 "further network within the limits."
             )
 
-    def _has_results_of_its_own(self) -> bool:
-        return len(self._situation().scored) > bool(self._strategy.settings.start_from)
-
-    def _fruitless(self) -> UserError:
+    def _no_result_error(self) -> UserError:
         if failures := [each.failure for each in self._journal.candidates if each.failure]:
-            return UserError(f"Every candidate failed, the last so: {failures[-1]}.")
+            return UserError(f"Every candidate failed. The last reason was: {failures[-1]}.")
         smallest = self._situation().closest_to_admitted()
         return UserError(
             f"No network fits the limits: the smallest that was found has {smallest.macs:,} "
             f"multiply-accumulates and {smallest.parameters:,} parameters, and takes "
             f"{self._evaluator.usage(smallest):.3g} times what is allowed. Raise the limit."
         )
+
+
+def _results(candidate: Candidate) -> int:
+    return len(candidate.stages) + bool(candidate.failure)

@@ -1,4 +1,4 @@
-"""One number for a candidate, higher being better: the thesis's equations 3.1 to 3.3."""
+"""A candidate's fitness, where higher is better: equations 3.1 to 3.3 of the Cortês thesis."""
 
 import math
 from collections.abc import Mapping
@@ -6,14 +6,14 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
-from wattnas.engine.settings import FitnessFunction, Settings
 from wattnas.errors import UserError, suggest
+from wattnas.settings.model import FitnessFunction, Settings
 
 _WEIGHTS = {"f1": 1.0, "f2": 10.0, "f3": 10.0}
 
 
 def fitness_function(settings: Settings) -> FitnessFunction:
-    """It takes a candidate's metrics, as `Candidate.summary` gives them."""
+    """Return the function that gives the fitness of a candidate's `Candidate.summary`."""
     fitness = settings.fitness
     if not isinstance(fitness, str):
         return partial(_checked, fitness)
@@ -27,7 +27,7 @@ def fitness_function(settings: Settings) -> FitnessFunction:
 
 
 def _of_the_thesis(settings: Settings, weight: float, metrics: Mapping[str, Any]) -> float:
-    """A network without an early output is its own early partition."""
+    """Return f1, f2 or f3. Without an early output, the full accuracy is also the early one."""
     if not metrics["watts"]:
         raise UserError(f"The fitness {settings.fitness} needs watts. Give the table that column.")
     full: float = metrics["valid_accuracy"]

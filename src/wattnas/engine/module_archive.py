@@ -1,4 +1,4 @@
-"""Every module that was measured alone. It is part of the records, and so survives a resume."""
+"""The modules that were measured alone. They are read from the records, so a resume keeps them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,12 +10,12 @@ from wattnas.runs.records import Candidate
 from wattnas.spaces.genotype import Module
 from wattnas.spaces.grammar_space import genotype_of
 
-# It costs nothing, and has a dense first layer read the whole image instead of each pixel.
+# This layer costs nothing. After it, a dense layer reads the whole image and not each pixel.
 _INPUT_LAYER = LayerText("dropout", {"rate": "0"}, (IMAGE,))
 
 
 class ModuleArchive:
-    """`readings` are by the modules' layers, as text."""
+    """`readings` maps the text of each module's layers to that module's reading."""
 
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         self.readings: dict[str, EnergyReading] = {}
@@ -27,7 +27,7 @@ class ModuleArchive:
                     self._places[module.layers] = candidate, index
 
     def draw(self, rng: Random) -> Module | None:
-        """With a probability in proportion to 1 / watts: the thesis's equation 3.4."""
+        """Return a module with a probability in proportion to 1 / watts (equation 3.4)."""
         if not self.readings:
             return None
         weights = [1 / reading.watts for reading in self.readings.values()]
@@ -36,7 +36,7 @@ class ModuleArchive:
 
 
 def alone(layers: str) -> str:
-    """The network by which a module is measured: its layers, between an input and an output."""
+    """Return the network that measures a module: its `layers` between an input and an output."""
     moved = (
         replace(layer, inputs=tuple(source + 1 for source in layer.inputs))
         for layer in Phenotype.parse(layers).layers

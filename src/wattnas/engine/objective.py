@@ -8,18 +8,16 @@ import moocore
 import numpy as np
 from numpy.typing import NDArray
 
+from wattnas.fitted import DEEPEST_THAT_GAINS, GAIN_LEFT_AFTER_A_RUNG, GAIN_OF_DEPTH, USUAL_DEPTH
 from wattnas.runs.records import Candidate, Cost, cost_of
 from wattnas.spaces.space import Design
 
 Points = NDArray[np.float64]
 
-_ERROR_FLOOR = 0.002  # keeps a perfect score on a small validation set finite
+_ERROR_FLOOR = 0.002  # This keeps the log error of a perfect score finite.
 _MARGIN = 0.1
-# A network is of use with up to three times the lowest error, and always with 10%.
+# A network is useful if its error is at most three times the lowest error, or at most 10%.
 _USEFUL_FACTOR, _ALWAYS_USEFUL = math.log(3), math.log(0.1)
-# From the validation errors of 111 finalists; see "Depth" in docs/benchmarks.md.
-_GAIN_OF_DEPTH, _LEFT_AFTER_A_LEVEL = 0.25, 0.7
-_USUAL_DEPTH, _DEEPEST_THAT_GAINS = 4, 6
 
 
 def log_error(accuracy: float) -> float:
@@ -27,56 +25,61 @@ def log_error(accuracy: float) -> float:
 
 
 def accuracy_of(error: float) -> float:
-    """The inverse of `log_error`."""
+    """Return the accuracy whose `log_error` is `error`."""
     return min(max(1 + _ERROR_FLOOR - math.exp(min(error, 1)), 0.0), 1.0)
 
 
 def log_cost(candidate: Candidate, cost: Cost) -> float:
-    return math.log(cost_of(cost, candidate.design, candidate.energy) or 1.0)
+    """Return the logarithm of a cost that must be known."""
+    price = cost_of(cost, candidate.design, candidate.energy)
+    assert price
+    return math.log(price)
 
 
-def late_gain(design: Design, level: int) -> float:
-    """How much more log error than usual it will lose between `level` and a full training.
+def late_gain(design: Design, rung: int) -> float:
+    """Return how much more than usual the log error will fall from `rung` to a full training.
 
-    Deep networks start slowly, so that short trainings alone would favour shallow ones.
+    Deep networks start slowly, so short trainings alone would favour shallow ones.
     """
     if not design.depth:
         return 0.0
-    depth = min(design.depth, _DEEPEST_THAT_GAINS)
-    return _GAIN_OF_DEPTH * _LEFT_AFTER_A_LEVEL**level * math.log(depth / _USUAL_DEPTH)
+    depth = min(design.depth, DEEPEST_THAT_GAINS)
+    return GAIN_OF_DEPTH * GAIN_LEFT_AFTER_A_RUNG**rung * math.log(depth / USUAL_DEPTH)
 
 
-def fair_error(candidate: Candidate, level: int) -> float:
-    """The log error at `level`, less the gain that its depth still holds."""
-    return log_error(candidate.stages[level].valid_accuracy) - late_gain(candidate.design, level)
+def adjusted_error(candidate: Candidate, rung: int) -> float:
+    """Return the log error at `rung`, less the gain that is still expected from depth."""
+    return log_error(candidate.stages[rung].valid_accuracy) - late_gain(candidate.design, rung)
 
 
-def points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
-    """As measured at `level`, which all `candidates` have reached; -1 is each one's last."""
-    errors = [log_error(each.stages[level].valid_accuracy) for each in candidates]
+def points_at(rung: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
+    """Return the points measured at `rung`, which all have reached. -1 means each one's last."""
+    errors = [log_error(each.stages[rung].valid_accuracy) for each in candidates]
     return _points(errors, candidates, cost)
 
 
-def fair_points_at(level: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
-    return _points([fair_error(each, level) for each in candidates], candidates, cost)
+def adjusted_points_at(rung: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
+    return _points([adjusted_error(each, rung) for each in candidates], candidates, cost)
 
 
 def gains_to_come(candidates: Sequence[Candidate]) -> list[float]:
-    """For each level: the change in fair error from there to the highest that any has reached.
+    """Return, for each rung, the change in adjusted error from there to the highest rung so far.
 
-    It sums the median change from each level to the next, among those that went on.
+    Each step between rungs is the median change among the candidates that took it.
     """
-    steps, level = [], 1
-    while candidates := [each for each in candidates if len(each.stages) > level]:
-        steps.append(median(fair_error(c, level) - fair_error(c, level - 1) for c in candidates))
-        level += 1
-    return [sum(steps[start:]) for start in range(level)]
+    steps, rung = [], 1
+    while candidates := [each for each in candidates if len(each.stages) > rung]:
+        steps.append(
+            median(adjusted_error(c, rung) - adjusted_error(c, rung - 1) for c in candidates)
+        )
+        rung += 1
+    return [sum(steps[start:]) for start in range(rung)]
 
 
 def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
-    """As if all had trained as long as any has."""
+    """Return the points that the candidates would have at the highest rung reached so far."""
     gains = gains_to_come(candidates)
-    errors = [fair_error(c, level := len(c.stages) - 1) + gains[level] for c in candidates]
+    errors = [adjusted_error(c, rung := len(c.stages) - 1) + gains[rung] for c in candidates]
     return _points(errors, candidates, cost)
 
 
@@ -85,7 +88,7 @@ def _points(errors: list[float], candidates: Sequence[Candidate], cost: Cost) ->
 
 
 def reference_for(points: Points) -> Points:
-    """The corner from which hypervolume is taken: beyond it a network is of no interest."""
+    """Return the reference point of the hypervolume. A network beyond it is of no interest."""
     front = points[moocore.is_nondominated(points)]
     useful = max(front[:, 0].min() + _USEFUL_FACTOR, _ALWAYS_USEFUL)
     worst_error = min(front[:, 0].max(), useful)
@@ -94,10 +97,10 @@ def reference_for(points: Points) -> Points:
 
 
 def best_first(points: Points, count: int) -> list[int]:
-    """Up to `count` indices: front by front, and within a front spread along it.
+    """Return up to `count` indices, front by front, and spread along each front.
 
     Each front gives its most accurate point first, then whichever adds the most hypervolume.
-    Points that are too inaccurate to be of use come last, however cheap.
+    Points that are too inaccurate to be useful come last, however cheap they are.
     """
     if not len(points):
         return []
@@ -117,7 +120,7 @@ def best_first(points: Points, count: int) -> list[int]:
 
 
 def hypervolume_gains(new: Points, known: Points, reference: Points) -> Points:
-    """What each point of `new` [..., 2] alone would add to the hypervolume of `known`."""
+    """Return what each point of `new` [..., 2] alone would add to the hypervolume of `known`."""
     front = np.minimum(known[moocore.is_nondominated(known)], reference)
     front = front[front[:, 1].argsort()]
     # The undominated region is a staircase: one strip from each cost to the next.

@@ -20,8 +20,7 @@ from wattnas.architecture.phenotype import Phenotype
 from wattnas.errors import UserError
 from wattnas.runs.ledger import DataFacts, Header, Ledger, Round
 from wattnas.runs.records import Candidate, Limits, Stage
-from wattnas.runs.run import Run
-from wattnas.spaces.grammar_space import describe
+from wattnas.runs.run import RunRecord
 from wattnas.spaces.space import Design
 
 logger = logging.getLogger(__name__)
@@ -80,7 +79,7 @@ def find_runs(source: Path) -> dict[int, Path]:
     return {at: path for at, path in _numbered(source, RUN_FOLDER).items() if path.is_dir()}
 
 
-def read_run(folder: Path, settings: dict[str, Any]) -> Run | None:
+def read_run(folder: Path, settings: dict[str, Any]) -> RunRecord | None:
     """The run in `folder`, as finished; None if it has not completed a generation."""
     appearances = list(_appearances(folder))
     if not appearances:
@@ -89,7 +88,7 @@ def read_run(folder: Path, settings: dict[str, Any]) -> Run | None:
     data = DataFacts(str(folder.resolve()), fingerprint="")
     header = Header(settings, "parameters", Limits(), data, grammar=None, environment=ORIGIN)
     work = Round(0, None, None, None, finished=True, seconds=seconds, training_seconds=seconds)
-    return Run(folder, header, Ledger((work,)), _candidates(appearances))
+    return RunRecord(folder, header, Ledger((work,)), _candidates(appearances))
 
 
 def _numbered(folder: Path, pattern: re.Pattern[str]) -> dict[int, Path]:
@@ -147,7 +146,9 @@ def _design(individual: _Individual) -> Design:
         units = Phenotype.parse(individual.phenotype).layers[-1].options.get("num-units", "")
         if not re.fullmatch("[1-9][0-9]{0,8}", units):
             raise UserError("Its last layer does not give the number of classes.")
-        return describe(Architecture.parse(individual.phenotype, _IMAGE_SHAPE, int(units)))
+        return Design.of(
+            Architecture.parse(individual.phenotype, _IMAGE_SHAPE, int(units)).within_size()
+        )
     except UserError as reason:
         counted = individual.trainable_parameters or 0
         return Design(

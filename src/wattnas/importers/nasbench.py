@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from wattnas.data.cache import cache_folder
-from wattnas.data.download import fetch
+from wattnas.data.readers.download import fetch
 from wattnas.errors import UserError
 from wattnas.importers.tfrecord import is_tfrecord
 from wattnas.spaces.table import write_table

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from wattnas.data.resize import ResizeRule
+from wattnas.data.pixels.resize import ResizeRule
 from wattnas.errors import UserError
 
 FORMAT_VERSION = 2

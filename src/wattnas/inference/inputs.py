@@ -26,13 +26,14 @@ class Input:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...]
+    model: str  # what a message calls the model
 
     @classmethod
     def declared(cls, name: str, onnx_type: str, shape: Sequence[object], model: str) -> Self:
         if onnx_type not in _NUMBER_TYPES:
             raise UserError(f"{model} takes {onnx_type} as {name}. Give a model that takes pixels.")
         sizes = tuple(size if isinstance(size, int) and size > 0 else None for size in shape)
-        return cls(name, np.dtype(_NUMBER_TYPES[onnx_type]), sizes)
+        return cls(name, np.dtype(_NUMBER_TYPES[onnx_type]), sizes, model)
 
     @property
     def batchless(self) -> bool:
@@ -53,9 +54,7 @@ class Input:
             and (self.shape[1] not in _CHANNEL_COUNTS or self.dtype == np.uint8)
         )
 
-    def batch_shape(
-        self, batch_size: int, size: tuple[int, int] | None, model: str
-    ) -> tuple[int, ...]:
+    def batch_shape(self, batch_size: int, size: tuple[int, int] | None) -> tuple[int, ...]:
         """The shape of a batch: the free dimensions come from `batch_size` and (height, width)."""
         height, width = size or (None, None)
         offered: tuple[int | None, ...] = (batch_size, *[None] * (len(self.shape) - 1))
@@ -67,18 +66,16 @@ class Input:
         shape = [fixed or free for fixed, free in zip(self.shape, offered, strict=True)]
         if None in shape:
             raise UserError(
-                f"{model} leaves the image size open in its input {self.name}. "
+                f"{self.model} leaves the image size open in its input {self.name}. "
                 "Give the size to measure at, such as 224."
             )
-        return self._within_limit(tuple(filter(None, shape)), model)
+        return self._within_limit(tuple(filter(None, shape)))
 
     def noise(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """A batch of random pixels, the same every time."""
         return self._as_numbers(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
 
-    def arrange(
-        self, images: NDArray[np.uint8], shape: tuple[int, ...], model: str
-    ) -> NDArray[Any]:
+    def arrange(self, images: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[Any]:
         """`images` [N, H, W, C] as a batch of `shape`."""
         candidates = [images, images.transpose(0, 3, 1, 2)]
         if len(shape) < 4:
@@ -87,20 +84,20 @@ class Input:
             if batch.shape == shape:
                 return self._as_numbers(batch)
         raise UserError(
-            f"{model} takes batches of shape {list(shape)}, and the images are "
+            f"{self.model} takes batches of shape {list(shape)}, and the images are "
             f"{list(images.shape[1:])}. Resize them first."
         )
 
-    def filler(self, batch_size: int, model: str) -> NDArray[Any]:
-        """Ones, for an input that is not the image."""
+    def filler(self, batch_size: int) -> NDArray[Any]:
+        """Return an array of ones, for an input that is not the image."""
         shape = tuple(size or batch_size for size in self.shape)
-        return np.ones(self._within_limit(shape, model), self.dtype)
+        return np.ones(self._within_limit(shape), self.dtype)
 
-    def _within_limit(self, shape: tuple[int, ...], model: str) -> tuple[int, ...]:
+    def _within_limit(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if math.prod(shape) > MAX_VALUES:
             raise UserError(
-                f"{model} would take {list(shape)} as {self.name}; the limit is {MAX_VALUES:,} "
-                "values. Measure a smaller batch or image size."
+                f"{self.model} would take {list(shape)} as {self.name}; the limit is "
+                f"{MAX_VALUES:,} values. Measure a smaller batch or image size."
             )
         return shape
 

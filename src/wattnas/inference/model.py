@@ -85,17 +85,13 @@ class OnnxModel:
             )
         real = images if images is not None and len(images) else None
         size = size if real is None else (real.shape[1], real.shape[2])
-        shape = pixels.batch_shape(batch_size, size, self.name)
+        shape = pixels.batch_shape(batch_size, size)
         with blame_model(f"{self.name} does not run on a batch of shape {list(shape)}."):
             if real is None:
                 batches = [pixels.noise(shape)]
             else:
-                batches = [pixels.arrange(each, shape, self.name) for each in _batches(real, shape)]
-            others = {
-                other.name: other.filler(shape[0], self.name)
-                for other in inputs
-                if other is not declared
-            }
+                batches = [pixels.arrange(each, shape) for each in _batches(real, shape)]
+            others = {each.name: each.filler(shape[0]) for each in inputs if each is not declared}
             feeds = [
                 {pixels.name: batch[0] if declared.batchless else batch, **others}
                 for batch in batches

@@ -11,11 +11,11 @@ runs the rest only where the early output is in doubt."""
 
 
 @dataclass(frozen=True)
-class Part:
-    """How one of them does. Only a finalist's is tested.
+class PartResult:
+    """The results of one part of a network. Only a finalist's parts have a `test_accuracy`.
 
     A cascade answers early where its highest probability is at least `threshold`, as it is for
-    `early_share` of the validation images. Its `macs` are the mean over those images.
+    `early_share` of the validation images. Its `macs` are the mean over all validation images.
     """
 
     valid_accuracy: float

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattnas.data.image_files import find_images
-from wattnas.data.resize import read_images
+from wattnas.data.pixels.image_files import find_images
+from wattnas.data.pixels.resize import read_images
 from wattnas.errors import UserError
 from wattnas.inference.model import OnnxModel
 
@@ -19,7 +19,7 @@ CHUNK_BYTES = 2**25
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Classification:
     path: Path
     label: str | int
     probability: float
@@ -29,7 +29,7 @@ def predict(
     model: OnnxModel | Path | str,
     paths: Iterable[Path | str] | Path | str,
     on_unreadable: Callable[[str], None] = logger.warning,
-) -> Iterator[Prediction]:
+) -> Iterator[Classification]:
     """The likeliest label of each file, and of each image under each folder, in order.
 
     `on_unreadable` gets a line about each file that cannot be read, and the rest go on. After the
@@ -39,7 +39,9 @@ def predict(
         model = OnnxModel(Path(model))
     classes, rule = model.card.classes, model.card.resize
     named = list(map(Path, [paths] if isinstance(paths, Path | str) else paths))
-    files = [file for path in named for file in _files_at(path)]
+    files: list[Path] = []
+    for path in named:  # `Path.is_dir` would raise for a path that may not be looked at.
+        files += find_images(path) if os.path.isdir(path) else [path]  # noqa: PTH112
     step = max(1, min(CHUNK_FILES, CHUNK_BYTES // math.prod(rule.shape)))
 
     unreadable: list[Path] = []
@@ -54,17 +56,12 @@ def predict(
                 f"{model.name} has outputs that its labels do not fit. Export it again."
             )
         for path, row in zip(decoded.paths, rows, strict=True):
-            yield Prediction(path, classes[row.argmax()], float(row.max()))
+            yield Classification(path, classes[row.argmax()], float(row.max()))
 
     if failed := sorted(set(unreadable) & set(named)):
         raise UserError(f"No prediction for {_in_brief(failed)}. Give a readable image file.")
     if len(unreadable) == len(files):
         raise UserError(f"No readable image in {_in_brief(named)}. Give image files or folders.")
-
-
-def _files_at(path: Path) -> list[Path]:
-    # `Path.is_dir` would raise for a path that may not be looked at.
-    return find_images(path) if os.path.isdir(path) else [path]  # noqa: PTH112
 
 
 def _in_brief(paths: list[Path]) -> str:

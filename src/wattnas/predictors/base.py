@@ -22,6 +22,7 @@ from threadpoolctl import ThreadpoolController
 from wattnas.architecture.graph import Graph, parse_graph
 from wattnas.architecture.registry import register
 from wattnas.errors import UserError
+from wattnas.fitted import GRAPHS_AT_ONCE
 from wattnas.predictors.batch import Array, batch_slices
 from wattnas.predictors.metrics import Scores
 
@@ -33,7 +34,7 @@ PREDICTORS: dict[str, type[Predictor]] = {}
 
 MIN_ROWS = 2
 
-_GRAPHS_AT_ONCE = 1024  # With 4,096, cache misses and garbage collection made ranking 1.5x slower.
+_thread_pools = cache(ThreadpoolController)
 
 
 def one_thread() -> AbstractContextManager[object]:
@@ -43,11 +44,6 @@ def one_thread() -> AbstractContextManager[object]:
     """
     limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
     return limit
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -164,8 +160,8 @@ class Predictor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         texts = architectures if isinstance(architectures, pd.Series) else _texts(architectures)
         matrix = _extras(extras, len(texts))
         self._check_width(matrix)
-        for start in range(0, len(texts), _GRAPHS_AT_ONCE):
-            rows = slice(start, start + _GRAPHS_AT_ONCE)
+        for start in range(0, len(texts), GRAPHS_AT_ONCE):
+            rows = slice(start, start + GRAPHS_AT_ONCE)
             part = texts.iloc[rows].tolist() if isinstance(texts, pd.Series) else texts[rows]
             graphs = list(map(parse_graph, part))
             for batch in batch_slices(graphs):

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattnas.architecture.graph import Graph, packed
+from wattnas.fitted import ADJACENCY_CELLS_PER_BATCH
 
 Array = NDArray[np.floating]
 
 _MAX_OPERATIONS = 48
-_CELLS_PER_BATCH = 2**18  # of adjacency matrices: a batch's arrays then stay in the CPU's cache
 
 
 def common_operations(graphs: Sequence[Graph]) -> tuple[str, ...]:
@@ -26,7 +26,7 @@ def common_operations(graphs: Sequence[Graph]) -> tuple[str, ...]:
 def batch_slices(graphs: Sequence[Graph]) -> Iterator[slice]:
     """Cut `graphs` into runs that make batches of bounded size."""
     largest = max((len(graph.operations) for graph in graphs), default=1)
-    step = max(_CELLS_PER_BATCH // largest**2, 16)
+    step = max(ADJACENCY_CELLS_PER_BATCH // largest**2, 16)
     return (slice(start, start + step) for start in range(0, len(graphs), step))
 
 

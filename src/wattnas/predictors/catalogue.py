@@ -1,6 +1,5 @@
 """Predictors by name, and their spelling with settings: `forest:encoding=extended,trees=200`."""
 
-from collections.abc import Mapping
 from dataclasses import fields
 
 from pydantic import TypeAdapter, ValidationError
@@ -30,30 +29,13 @@ def make_predictor(spelling: str = DEFAULT, **settings: object) -> Predictor:
         if not equals:
             raise UserError(f"{setting!r} in {spelling} is not of the form KEY=VALUE.")
         settings[key.strip()] = value.strip()
-    return _configured(_predictor_class(DEFAULT if name == "default" else name), settings)
-
-
-def spell(predictor: Predictor) -> str:
-    """What `make_predictor` turns into a predictor with the same settings, the seed aside."""
-    changed = ",".join(
-        f"{field.name}={getattr(predictor, field.name)}"
-        for field in fields(predictor)
-        if field.name != "seed" and getattr(predictor, field.name) != field.default
-    )
-    return f"{predictor.name}:{changed}" if changed else predictor.name
-
-
-def _predictor_class(name: str) -> type[Predictor]:
+    name = DEFAULT if name == "default" else name
     import_built_in(name)
-    if name not in PREDICTORS:
+    if not (kind := PREDICTORS.get(name)):
         raise UserError(
             f"There is no predictor {name}. {suggest(name, PREDICTORS)} "
             "One of your own needs --plugin."
         )
-    return PREDICTORS[name]
-
-
-def _configured(kind: type[Predictor], settings: Mapping[str, object]) -> Predictor:
     known = [field.name for field in fields(kind)]
     for key in settings:
         if key not in known:
@@ -65,3 +47,13 @@ def _configured(kind: type[Predictor], settings: Mapping[str, object]) -> Predic
         raise UserError(
             f"{kind.name} cannot have {problem['loc'][0]}={problem['input']}. {problem['msg']}."
         ) from None
+
+
+def spell(predictor: Predictor) -> str:
+    """What `make_predictor` turns into a predictor with the same settings, the seed aside."""
+    changed = ",".join(
+        f"{field.name}={getattr(predictor, field.name)}"
+        for field in fields(predictor)
+        if field.name != "seed" and getattr(predictor, field.name) != field.default
+    )
+    return f"{predictor.name}:{changed}" if changed else predictor.name

@@ -62,7 +62,7 @@ class Encoding:
 
 
 def floored(targets: Array) -> Array:
-    """Targets raised to Tukey's far fence, or one collapsed training rules a squared loss."""
+    """Raise low targets to Tukey's far fence, so that no failed training dominates the loss."""
     low, high = np.quantile(targets, [0.25, 0.75])
     return np.maximum(targets, low - 3 * (high - low)) if high > low else targets
 

@@ -23,27 +23,30 @@ Share = Annotated[float, Field(gt=0, le=1)]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class FlatPredictor(Predictor):
-    """Hands vectors and standardised targets to a regressor with `fit` and `predict`."""
+    """A predictor that gives vectors and standardised targets to a regressor."""
 
     encoding: Literal["standard", "extended"] = "standard"
 
     @abstractmethod
     def regressor(self) -> Any:
-        """A new regressor with this predictor's settings."""
+        """Return a new regressor with this predictor's settings."""
 
     def learn(self, examples: Examples) -> None:
-        self._prepare(examples)
-        x = self._vectors(examples.graphs, examples.extras)
+        x = self._prepare(examples)
         self._regressor.fit(x, self._targets.scaled(floored(examples.targets)))
 
     def estimate(self, graphs: Sequence[Graph], extras: Array) -> Array:
         return self._targets.restored(self._regressor.predict(self._vectors(graphs, extras)))
 
-    def _prepare(self, examples: Examples) -> None:
-        self._regressor = self.regressor()
+    def _prepare(self, examples: Examples) -> Array:
+        """Learn the encoding and scales, make a new regressor, and return the training vectors."""
         self._encoding = Encoding.learn(examples.graphs)
         self._amounts = Standardiser.of(self._raw_amounts(examples.graphs, examples.extras))
         self._targets = Standardiser.of(floored(examples.targets))
+        x = self._vectors(examples.graphs, examples.extras)
+        self._input_width = x.shape[1]
+        self._regressor = self.regressor()
+        return x
 
     def _vectors(self, graphs: Sequence[Graph], extras: Array) -> Array:
         amounts = self._amounts.scaled(self._raw_amounts(graphs, extras))

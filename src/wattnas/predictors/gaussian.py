@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _ROWS_TO_CHOOSE_WARP = 256
 _ROWS_FOR_NETWORKS, _LARGEST_FOR_NETWORKS = 1000, 64
 _LINEAR_WEIGHT, _NOISE = 0.05, 0.05  # before any data, as shares of the scores' variance
-_ROWS_OF_TRUST = 20  # how many left-out errors it takes to weigh as much as the model's own view
+_PRIOR_ROWS = 20  # how many left-out errors it takes to weigh as much as the model's own view
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,6 @@ class GaussianProcess(Predictor):
         errors, deviations = self._posterior.left_out()
         observed = np.quantile(np.abs(errors) / deviations, 0.9) / special.ndtri(0.95)
         rows = len(errors)
-        # The kernel has seen the left-out rows, which flatters it when they are few.
-        flattery = 1 + 1.8 / rows**0.5
-        return float((rows * observed + _ROWS_OF_TRUST) / (rows + _ROWS_OF_TRUST) * flattery)
+        # The kernel was fitted to the left-out rows too, so with few rows the errors are too small.
+        correction = 1 + 1.8 / rows**0.5
+        return float((rows * observed + _PRIOR_ROWS) / (rows + _PRIOR_ROWS) * correction)

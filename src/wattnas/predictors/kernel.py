@@ -22,11 +22,11 @@ class Kernel:
     """Logarithms of the Matern weights, the linear weights, the amplitude and the noise."""
 
     @property
-    def curved(self) -> Array:
+    def matern_scales(self) -> Array:
         return np.exp(np.split(self.logs[:-2], 2)[0] / 2)
 
     @property
-    def straight(self) -> Array:
+    def linear_scales(self) -> Array:
         return np.exp(np.split(self.logs[:-2], 2)[1] / 2)
 
     @property
@@ -38,9 +38,9 @@ class Kernel:
         return float(np.exp(self.logs[-1])) + _NOISE_FLOOR
 
     def __call__(self, left: Array, right: Array) -> Array:
-        covariance = _matern(_distances(left * self.curved, right * self.curved))
+        covariance = _matern(_distances(left * self.matern_scales, right * self.matern_scales))
         covariance *= self.amplitude
-        covariance += (left * self.straight**2) @ right.T
+        covariance += (left * self.linear_scales**2) @ right.T
         covariance += 1
         return covariance
 
@@ -61,7 +61,8 @@ def learn_kernel(x: Array, y: Array, start: Kernel, directions: Array, steps: in
 
     def objective(white: Array) -> tuple[float, Array]:
         kernel = Kernel(start.logs + directions @ white)
-        losses, gradients = zip(*(_surprise(kernel, x[b], y[b]) for b in blocks), strict=True)
+        terms = [negative_log_likelihood(kernel, x[block], y[block]) for block in blocks]
+        losses, gradients = zip(*terms, strict=True)
         return float(sum(losses) + white @ white / 2), directions.T @ sum(gradients) + white
 
     white = np.zeros(directions.shape[1])
@@ -90,13 +91,13 @@ class Posterior:
 
     def mean(self, x: Array) -> Array:
         kernel, weights = self._kernel, self._weights
-        known, asked = self._x * kernel.curved, x * kernel.curved
+        known, asked = self._x * kernel.matern_scales, x * kernel.matern_scales
         step = max(_ENTRIES_AT_ONCE // len(known), 256)
         curve = [
             _matern(_distances(asked[start : start + step], known)) @ weights
             for start in range(0, len(x), step)
         ]
-        slopes = kernel.straight**2 * (weights @ self._x)
+        slopes = kernel.linear_scales**2 * (weights @ self._x)
         mean: Array = kernel.amplitude * np.concatenate(curve) + x @ slopes + weights.sum()
         return mean
 
@@ -104,7 +105,7 @@ class Posterior:
         """The standard deviation of a new observation, noise included."""
         kernel = self._kernel
         explained = self._inverse_factor @ kernel(self._x[: len(self._factor)], x)
-        prior = kernel.amplitude + x**2 @ kernel.straight**2 + 1
+        prior = kernel.amplitude + x**2 @ kernel.linear_scales**2 + 1
         variance: Array = np.maximum(prior - (explained**2).sum(0), 0) + kernel.noise
         return np.sqrt(variance)
 
@@ -135,13 +136,13 @@ def _matern(distances: Array) -> Array:
     return distances
 
 
-def _surprise(kernel: Kernel, x: Array, y: Array) -> tuple[float, Array]:
+def negative_log_likelihood(kernel: Kernel, x: Array, y: Array) -> tuple[float, Array]:
     """The negative log marginal likelihood, and its gradient in the kernel's logs."""
-    curved, straight = x * kernel.curved, x * kernel.straight
-    distances = _distances(curved, curved)
+    matern_x, linear_x = x * kernel.matern_scales, x * kernel.linear_scales
+    distances = _distances(matern_x, matern_x)
     decay = kernel.amplitude * np.exp(-distances)
     matern = (1 + distances) * decay
-    gram = matern + straight @ straight.T + 1
+    gram = matern + linear_x @ linear_x.T + 1
     gram[np.diag_indices(len(x))] += kernel.noise
 
     factor = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
@@ -151,8 +152,8 @@ def _surprise(kernel: Kernel, x: Array, y: Array) -> tuple[float, Array]:
     by_entry = (inverse - np.outer(weights, weights)) / 2
     pull = by_entry * decay
     gradient = np.r_[
-        ((pull @ curved) * curved).sum(0) - pull.sum(1) @ curved**2,
-        ((by_entry @ straight) * straight).sum(0),
+        ((pull @ matern_x) * matern_x).sum(0) - pull.sum(1) @ matern_x**2,
+        ((by_entry @ linear_x) * linear_x).sum(0),
         np.vdot(by_entry, matern),
         np.trace(by_entry) * (kernel.noise - _NOISE_FLOOR),
     ]

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from safetensors import SafetensorError, numpy, safe_open
@@ -61,20 +61,17 @@ class SavedPredictor:
                     f"{FORMAT_VERSION}. Fit the predictor again."
                 )
             features = tuple(map(str, header.get("features", ())))
-            return cls(_restored(header, arrays), header["target"], features)
+            predictor = make_predictor(header["model"], **header["settings"])
+            architectures = json.loads(arrays.pop("architectures").tobytes())
+            examples = Examples(architectures, arrays.pop("targets"), arrays.pop("extras"))
+            state = {name.removeprefix(_STATE): array for name, array in arrays.items()}
+            with one_thread():
+                predictor.restore(examples, state)
+            predictor.examples_ = examples
+            return cls(predictor, header["target"], features)
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
         except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
             raise UserError(
                 f"{path} is damaged or not a predictor. Make one with wattnas predictor fit."
             ) from error
-
-
-def _restored(header: dict[str, Any], arrays: dict[str, Any]) -> Predictor:
-    predictor = make_predictor(header["model"], **header["settings"])
-    architectures = json.loads(arrays.pop("architectures").tobytes())
-    examples = Examples(architectures, arrays.pop("targets"), arrays.pop("extras"))
-    with one_thread():
-        predictor.restore(examples, {name.removeprefix(_STATE): a for name, a in arrays.items()})
-    predictor.examples_ = examples
-    return predictor

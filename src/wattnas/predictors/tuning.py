@@ -68,10 +68,7 @@ def tune(
         trial = study.ask()
         if not (settings := predictor.propose(trial)):
             break
-        study.tell(trial, attempt({key: _rounded(value) for key, value in settings.items()}))
+        # Cross-validation cannot tell more than three digits apart, and three are easy to type.
+        rounded = {key: float(f"{v:.3g}") for key, v in settings.items() if isinstance(v, float)}
+        study.tell(trial, attempt(settings | rounded))
     return sorted(attempts, key=lambda attempt: -attempt.kendall_tau)
-
-
-def _rounded(value: object) -> object:
-    """Three digits are all that cross-validation can tell apart, and can be typed."""
-    return float(f"{value:.3g}") if isinstance(value, float) else value

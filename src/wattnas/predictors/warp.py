@@ -19,15 +19,15 @@ class Warp:
     scores: Array
     """Of the training targets, in their order."""
     knot_scores: Array
-    knot_levels: Array
+    knot_values: Array
     logarithmic: bool
 
     @classmethod
     def of(cls, targets: Array, *, by_rank: bool) -> Self:
         """Ranks suit accuracies, with their few collapsed trainings; levels suit costs."""
         logarithmic = bool(targets.min() > 0)
-        levels = np.log(targets) if logarithmic else targets
-        knots, which, counts = np.unique(levels, return_inverse=True, return_counts=True)
+        values = np.log(targets) if logarithmic else targets
+        knots, which, counts = np.unique(values, return_inverse=True, return_counts=True)
         if len(knots) == 1:
             return cls(np.zeros(len(targets)), np.zeros(1), knots, logarithmic)
 
@@ -40,12 +40,8 @@ class Warp:
         training_scores = scores[which]
 
         # One collapsed training is bad luck, not what to expect of every poor architecture.
-        if (
-            by_rank
-            and len(knots) > 10
-            and counts[0] == 1
-            and knots[1] - knots[0] > np.ptp(knots[1:])
-        ):
+        lone_lowest = by_rank and len(knots) > 10 and counts[0] == 1
+        if lone_lowest and knots[1] - knots[0] > np.ptp(knots[1:]):
             knots, scores = knots[1:], scores[1:]
 
         # Each end goes on at the slope of the outer quarter, so a new best can be predicted.
@@ -60,5 +56,5 @@ class Warp:
         )
 
     def targets(self, scores: Array) -> Array:
-        levels = np.interp(scores, self.knot_scores, self.knot_levels)
-        return np.exp(np.minimum(levels, _LARGEST_LOG)) if self.logarithmic else levels
+        values = np.interp(scores, self.knot_scores, self.knot_values)
+        return np.exp(np.minimum(values, _LARGEST_LOG)) if self.logarithmic else values

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from wattnas.inference.part import PartName
 from wattnas.runs.records import Candidate
-from wattnas.runs.run import Run
+from wattnas.runs.run import RunRecord
 
 logger = logging.getLogger(__name__)
 
@@ -14,18 +14,18 @@ _Model = TypeVar("_Model")
 
 
 def valid_accuracy(candidate: Candidate, part: PartName = "full") -> float:
-    """The latest validation score of that part, or of the full network if it has no such part."""
+    """Return the latest validation score of `part`, or else that of the full network."""
     stage = candidate.latest_stage
     return stage.parts.get(part, stage).valid_accuracy if stage else 0.0
 
 
 def first_assured(
-    run: Run, models: Iterable[tuple[_Model, float]], min_accuracy: float
+    run: RunRecord, models: Iterable[tuple[_Model, float]], min_accuracy: float
 ) -> _Model | None:
-    """The first of `models`, each given with its validation score, that is assured of the figure.
+    """Return the first of `models` whose validation score assures `min_accuracy` on new images.
 
-    If none is, it is the most accurate of those that have the figure on validation, with a warning.
-    None if no model has even that.
+    If none does, warn and return the most accurate model that reaches `min_accuracy` on validation.
+    Return None if no model reaches even that.
     """
     estimator, best = run.estimator, None
     for model, accuracy in models:

@@ -18,7 +18,7 @@ from wattnas.runs.ledger import Header, Ledger, Round, Trainee
 from wattnas.runs.records import Candidate
 
 if TYPE_CHECKING:
-    from wattnas.data.split_record import SplitRecord
+    from wattnas.data.splitting.split_record import SplitRecord
 
 DATABASE = "run.sqlite"
 SCHEMA_VERSION = 2
@@ -37,7 +37,7 @@ def has_models(folder: Path) -> bool:
 
 
 def has_results(folder: Path) -> bool:
-    """A run that has none holds nothing to protect."""
+    """Return whether the run has trained anything. If it has not, it may be overwritten."""
     if not is_run(folder):
         return False
     _, ledger, candidates = read_run(folder)
@@ -46,7 +46,7 @@ def has_results(folder: Path) -> bool:
 
 
 def stage_weights(candidate: Candidate) -> str:
-    """Names never get new content, so a copy of a live run cannot pair the wrong ones."""
+    """Name the latest stage's weights. No name is reused, so a live run can be copied safely."""
     return f"weights/{candidate.id}-stage{len(candidate.stages)}.safetensors"
 
 
@@ -55,7 +55,7 @@ def piece_weights(round_: Round, trainee: Trainee) -> str:
 
 
 def is_weights_file(name: str) -> bool:
-    """Whether `name` is one that `stage_weights` or `piece_weights` gives."""
+    """Return whether `name` is one that `stage_weights` or `piece_weights` gives."""
     return bool(re.fullmatch(r"weights/\d+-(stage\d+|round\d+-piece\d+)\.safetensors", name))
 
 
@@ -70,10 +70,7 @@ def latest_weights(candidate: Candidate) -> str:
 
 
 def read_file(folder: Path, name: str, ledger: Ledger) -> bytes | None:
-    """None where the file is gone: only the weights of promising candidates are kept.
-
-    One that is not as it was written is refused.
-    """
+    """Return a file's content, or None if it is gone. Raise `UserError` if it is damaged."""
     try:
         content = (folder / name).read_bytes()
     except FileNotFoundError:
@@ -88,7 +85,7 @@ def read_file(folder: Path, name: str, ledger: Ledger) -> bytes | None:
 
 @contextmanager
 def transaction(path: Path, mode: Literal["ro", "rw"]) -> Iterator[sqlite3.Connection]:
-    """One transaction on an existing database."""
+    """Open an existing database for one transaction."""
     uri = f"{path.resolve().as_uri()}?mode={mode}"
     with closing(sqlite3.connect(uri, uri=True, timeout=30)) as database, database:
         database.execute("BEGIN")
@@ -96,7 +93,7 @@ def transaction(path: Path, mode: Literal["ro", "rw"]) -> Iterator[sqlite3.Conne
 
 
 def read_run(folder: Path) -> tuple[Header, Ledger, list[Candidate]]:
-    """Everything on record, as of one moment. The folder is left exactly as it is."""
+    """Read all records in one transaction, without changing the folder."""
     if not is_run(folder):
         raise _not_a_run(folder)
     path = folder / DATABASE
@@ -113,8 +110,8 @@ def read_run(folder: Path) -> tuple[Header, Ledger, list[Candidate]]:
 
 
 def read_split_record(folder: Path) -> "SplitRecord":
-    """Which split each image is in, for a run whose `DataFacts` have `splits`."""
-    from wattnas.data.split_record import SplitRecord
+    """Read which split each image is in. The run's `DataFacts` must have `splits`."""
+    from wattnas.data.splitting.split_record import SplitRecord
 
     [rows] = _query(folder / DATABASE, "SELECT record, checksum FROM splits")
     for content, checksum in rows:
@@ -137,14 +134,14 @@ def _not_a_run(folder: Path) -> UserError:
 
 
 def _query(path: Path, *statements: str) -> list[list[Any]]:
-    """The rows of each statement, as of one moment."""
+    """Return the rows of each statement, all read in one transaction."""
     try:
         try:
             return _rows(path, "ro", statements)
         except sqlite3.OperationalError as error:
             if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_READONLY_ROLLBACK:
                 raise
-        # Its writer was killed in mid-commit. Undoing that takes a write, so it is done in a copy.
+        # The writer was killed during a commit. Rolling back needs a write, so a copy is used.
         with TemporaryDirectory() as scratch:
             for name in (f"{path.name}-journal", path.name):
                 with suppress(FileNotFoundError):  # The next writer has just undone it.

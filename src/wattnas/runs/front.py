@@ -1,14 +1,21 @@
 """The trade-off between accuracy and cost."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import moocore
 
-from wattnas.runs.records import Candidate, Cost, Limits, cost_of
+from wattnas.deploy.target import DeployTarget
+from wattnas.energy.reading import EnergyReading
+from wattnas.runs.records import Candidate, Cost, Limits, Reading, cost_of
 
 
 def front_of(candidates: Sequence[Candidate], cost: Cost, limits: Limits) -> list[Candidate]:
-    """The models that no other beats on both validation accuracy and cost, cheapest first."""
+    """Return the models that no other beats on both validation accuracy and cost, cheapest first.
+
+    A model whose cost is unknown, or is known only for another target, is not among them.
+    """
     models = [
         (candidate, stage.valid_accuracy)
         for candidate in candidates
@@ -16,13 +23,20 @@ def front_of(candidates: Sequence[Candidate], cost: Cost, limits: Limits) -> lis
         if limits.usage(candidate.design, candidate.latest_energy) <= 1
     ]
     readings = [model.latest_energy for model, _ in models]
-    if len({(reading.source, reading.device) for reading in readings if reading}) > 1:
+    if len({_basis(reading) for reading in readings if reading}) > 1:
         readings = [model.energy for model, _ in models]  # the quick timings, which all have
-    points = [
-        (cost_of(cost, model.design, reading) or 0.0, -accuracy)
+        [(usual, _)] = Counter(map(_basis, filter(None, readings))).most_common(1) or [(None, 0)]
+        readings = [each if each and _basis(each) == usual else None for each in readings]
+    points = {
+        model.id: (price, -accuracy)
         for (model, accuracy), reading in zip(models, readings, strict=True)
-    ]
-    if not points:
-        return []
-    best = moocore.is_nondominated(points).nonzero()[0]
-    return [models[index][0] for index in sorted(best, key=points.__getitem__)]
+        if (price := cost_of(cost, model.design, reading)) is not None
+    }
+    best = compress(points, moocore.is_nondominated([*points.values()]) if points else ())
+    by_id = {model.id: model for model, _ in models}
+    return [by_id[number] for number in sorted(best, key=points.__getitem__)]
+
+
+def _basis(reading: Reading) -> object:
+    """Return what two readings must share to be compared."""
+    return reading.source, isinstance(reading, EnergyReading) and DeployTarget.of(reading)

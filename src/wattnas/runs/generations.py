@@ -1,4 +1,4 @@
-"""A run that goes by generations, as each of them ended."""
+"""The generations of a run, each as it was when it ended."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from wattnas.runs.records import Candidate
 
 
 def generations(candidates: Sequence[Candidate]) -> dict[int, list[Candidate]]:
-    """The members of each generation by id, without their later training; empty if there are none.
+    """Return each generation's members in order of id, without their later training.
 
-    A member was trained in that generation, or is the parent of one that was born in it.
+    A member was trained in that generation, or is the parent of a candidate that was born in it.
     """
     members: dict[int, set[int]] = defaultdict(set)
     for each in candidates:

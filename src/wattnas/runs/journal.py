@@ -12,12 +12,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wattnas.data.cache import write_atomically
-from wattnas.data.split_record import SplitRecord
+from wattnas.data.splitting.split_record import SplitRecord
 from wattnas.errors import UserError
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Header, Ledger, Round
 from wattnas.runs.records import Candidate
-from wattnas.runs.run import Run
+from wattnas.runs.run import RunRecord
 
 logger = logging.getLogger(__name__)
 
@@ -32,21 +32,20 @@ _SCHEMA = (
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Be the only writer of `folder`. The system drops the lock if the process dies."""
+    """Lock `folder` against other writers. The system drops the lock if the process dies."""
     if files.has_models(folder) and not files.is_run(folder):
         raise UserError(
             f"{folder} has weights or finalists, but no {files.DATABASE}. "
             "Copy the whole run again, or choose a new --out."
         )
     lock = FileLock(folder / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(
-            f"Another command is working on {folder}. Wait for it, or choose a new --out."
-        ) from None
-    except OSError as error:
-        raise _unwritable(folder, error) from None
+    with _writing(folder):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"Another command is working on {folder}. Wait for it, or choose a new --out."
+            ) from None
     try:
         yield
     finally:
@@ -58,31 +57,27 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.DatabaseError) as error:
-        raise _unwritable(folder, error) from None
-
-
-def _unwritable(folder: Path, error: Exception) -> UserError:
-    return UserError(
-        f"Cannot write to {folder}: {getattr(error, 'strerror', None) or error}.\n"
-        "Check its free space and permissions; the same command then resumes."
-    )
+        raise UserError(
+            f"Cannot write to {folder}: {getattr(error, 'strerror', None) or error}.\n"
+            "Check its free space and permissions; the same command then resumes."
+        ) from None
 
 
 class Journal:
-    """A run in memory, and its folder kept in step. Use it within `exclusive`.
+    """A journal holds a run in memory and saves it to its folder. Use it within `exclusive`.
 
-    Files are written whole before the record that names them, and a record is one transaction,
-    so a kill at any moment leaves a run that is complete up to some point.
+    Each file is written whole before the record that names it, and each commit is one transaction.
+    So a run that is killed at any moment is complete up to some point.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunRecord) -> None:
         self.folder, self.header, self.ledger = run.folder, run.header, run.ledger
         self.candidates = list(run.candidates)
         self._unsaved: dict[int, Candidate] = {}
 
     @classmethod
     def create(cls, folder: Path, header: Header, splits: SplitRecord | None = None) -> "Journal":
-        """A new run, in place of any that `folder` holds."""
+        """Start a new run, replacing any run that `folder` holds."""
         path, draft = folder / files.DATABASE, folder / f".{files.DATABASE}.new"
         row = files.HEADER.dump_json(header).decode(), files.LEDGER.dump_json(Ledger()).decode()
         with _writing(folder):
@@ -96,15 +91,15 @@ class Journal:
                     database.execute(
                         "INSERT INTO splits VALUES (?, ?)", (content, zlib.crc32(content))
                     )
-            if files.is_run(folder):  # Undo a killed commit, or SQLite would undo it in the draft.
+            if files.is_run(folder):  # SQLite must roll back a killed commit in the old file.
                 with files.transaction(path, "rw") as database:
                     database.execute("PRAGMA user_version")
             draft.replace(path)
-        return cls(Run(folder, header, Ledger(), []))
+        return cls(RunRecord(folder, header, Ledger(), []))
 
     @classmethod
-    def resume(cls, run: Run) -> "Journal":
-        """Go on with `run`, unless a file of it is damaged or a finalist is missing."""
+    def resume(cls, run: RunRecord) -> "Journal":
+        """Continue `run`. Raise `UserError` if a file is damaged or a finalist is missing."""
         journal, folder = cls(run), run.folder
         missing = [name for name in run.ledger.checksums if journal.read(name) is None]
         if lost := [name for name in missing if name.startswith("finalists/")]:
@@ -119,8 +114,8 @@ class Journal:
         journal.delete([*missing, *half_written])
         return journal
 
-    def snapshot(self) -> Run:
-        return Run(self.folder, self.header, self.ledger, tuple(self.candidates))
+    def snapshot(self) -> RunRecord:
+        return RunRecord(self.folder, self.header, self.ledger, tuple(self.candidates))
 
     def update(self, round_: Round) -> None:
         """Add or replace a round. Like any change to `ledger`, it is saved by the next `commit`."""
@@ -133,7 +128,7 @@ class Journal:
             with _writing(self.folder), write_atomically(self.folder / name) as stream:
                 stream.write(content)
                 stream.flush()
-                os.fsync(stream.fileno())  # or a power cut could keep the record and lose the file
+                os.fsync(stream.fileno())  # A power cut must not lose a file that a record names.
         written = {name: zlib.crc32(content) for name, content in contents.items()}
         self.ledger = replace(self.ledger, checksums=self.ledger.checksums | written)
 
@@ -151,7 +146,7 @@ class Journal:
             self._unsaved[candidate.id] = candidate
 
     def commit(self, *candidates: Candidate) -> None:
-        """Put `candidates`, and save everything."""
+        """Add or replace `candidates`, and save all changes."""
         self.put(*candidates)
         path = self.folder / files.DATABASE
         with _writing(self.folder), files.transaction(path, "rw") as database:
@@ -168,9 +163,9 @@ class Journal:
         return files.read_file(self.folder, name, self.ledger)
 
     def keep_weights_of(self, candidates: Collection[Candidate]) -> None:
-        """Delete the weights that neither these, the front nor a trainee need.
+        """Delete the weights that `candidates`, the front and unfinished finalists do not need.
 
-        Only files that this run wrote are deleted, and no finalist.
+        Only files that this run wrote are deleted, and never the files of a finalist.
         """
         written = set(filter(files.is_weights_file, self.ledger.checksums))
         self.delete(written - self._weights_needed(candidates))

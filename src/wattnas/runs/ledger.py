@@ -1,12 +1,16 @@
-"""What a run is, and how far it has got."""
+"""The records of a run as a whole: its fixed facts and its progress."""
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
 
 from wattnas.data.augmentation import Augmentation
+from wattnas.deploy.target import DeployTarget
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE
+from wattnas.fitted import FULL_TRAINING_SCALE
 from wattnas.runs.records import Cost, Limits
 
 IN_MEMORY = "images in memory"
@@ -14,15 +18,15 @@ IN_MEMORY = "images in memory"
 
 
 def full_training_images(training_images: int) -> float:
-    """The images that nearly train a network out: 13 epochs of 55,000, or 95 of 1,000."""
-    return 3000 * math.sqrt(training_images)
+    """Return the images that train a network almost fully: 13 epochs of 55,000, or 95 of 1,000."""
+    return FULL_TRAINING_SCALE * math.sqrt(training_images)
 
 
 @dataclass(frozen=True)
 class SplitFacts:
-    """The number of images in each split, and what a score on them is worth under the run's metric.
+    """The number of images in each split, and how reliable a score on them is.
 
-    An effective size is the number of independent images that would give as steady a score. It is
+    An effective size is the number of independent images whose score would vary as little. It is
     smaller where classes are imbalanced, or images are copies or in groups. `chance` is the best
     validation score that guessing reaches. `contents` hashes each image with its label and split.
     """
@@ -38,7 +42,7 @@ class SplitFacts:
 
 @dataclass(frozen=True)
 class DataFacts:
-    """What was searched. `resize` is a `ResizeRule` as JSON; a table has neither it nor classes.
+    """The data of a run. `resize` is a `ResizeRule` as JSON. A table has no `resize` or `classes`.
 
     `splits` and `skipped_files` are None for a table, and for a run of format 1.
     """
@@ -51,20 +55,16 @@ class DataFacts:
     skipped_files: int | None = None
 
     @property
-    def in_memory(self) -> bool:
-        return self.source == IN_MEMORY
-
-    @property
     def is_format_1(self) -> bool:
-        """Whether these are images whose splits are not on record."""
+        """Whether the run is of format 1, which did not record the splits of its images."""
         return self.resize is not None and self.splits is None
 
 
 @dataclass(frozen=True)
 class Header:
-    """Fixed when a run starts. `grammar` is the text of the file.
+    """The facts that are fixed when a run starts. `grammar` is the text of the grammar file.
 
-    `inherited_doubt` says why the scores of the model that the run starts from may be too high.
+    `inherited_doubt` says why the scores of the start model may be too high.
     """
 
     settings: dict[str, Any]
@@ -78,7 +78,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Trainee:
-    """A finalist that is being trained out, piece by piece; `progress` runs from 0 to 1."""
+    """A finalist during its final training, which is done in pieces. `progress` is from 0 to 1."""
 
     candidate: int
     pieces: int = 0
@@ -91,16 +91,18 @@ class Trainee:
 
 @dataclass(frozen=True)
 class Round:
-    """The work toward one goal: exploring, then finishing. A larger goal starts another round.
+    """A round explores, then trains finalists, until a goal is met. A larger goal starts another.
 
-    `subject` is the one candidate of a `wattnas train`, or None in a search. The goal, `budget` in
-    seconds or `evaluations`, includes the earlier rounds on that subject; what was spent does not.
-    `ready_after` is how many of its seconds went by before exploring could start. `trainees` is
-    None until the finalists are chosen.
+    `candidate` is the id of the network of a `wattnas train`, or None in a search. The goal is
+    `budget` in seconds or `evaluations`, and includes earlier rounds on that candidate. The time
+    and energy spent are those of this round alone. `ready_after` is the seconds before exploring
+    could start. `trainees` is None until the finalists are chosen.
     """
 
+    __pydantic_config__ = ConfigDict(serialize_by_alias=True)
+
     number: int
-    subject: int | None
+    candidate: Annotated[int | None, Field(alias="subject")]  # its stored name
     budget: float | None
     evaluations: int | None
     ready_after: float | None = None
@@ -114,10 +116,10 @@ class Round:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A finished table search beside the whole table, in which its best has `best_rank`.
+    """The result of a table search. Its best row has the rank `best_rank` in the whole table.
 
-    `training_seconds` is what the queries stand for, and `speed_up` the time to train all `rows`
-    over that plus the search's own. Both are `estimated` where rows with no time got the mean.
+    `training_seconds` sums the queried rows. `speed_up` divides the time to train all `rows` by
+    that sum plus the search's own time. Both are `estimated` if rows without a time got the mean.
     """
 
     rows: int
@@ -129,11 +131,11 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Ledger:
-    """How candidates are trained and measured is settled before the first, so that all compare.
+    """A run's progress, and how it trains and measures, which is fixed so that candidates compare.
 
-    `stage_seconds` is the length of a stage of training, where that is a time. `sensing` says that
-    every candidate is measured with the sensor. `checksums` has the CRC-32 of each file by name.
-    `doubt` says why all scores on the run's splits may be too high.
+    `stage_seconds` is the length of a stage, if stages are timed. `sensing` says that every
+    candidate is measured with the sensor. `checksums` has the CRC-32 of each file by name. `doubt`
+    says why all scores on the run's splits may be too high.
     """
 
     rounds: tuple[Round, ...] = ()
@@ -143,5 +145,6 @@ class Ledger:
     verdict: Verdict | None = None
     stage_seconds: float | None = None
     sensing: bool = False
+    target: DeployTarget | None = None
     checksums: dict[str, int] = field(default_factory=dict)
     doubt: str | None = None

@@ -9,8 +9,8 @@ from wattnas.runs.records import Candidate, Cost, cost_of
 
 @dataclass(frozen=True)
 class Yield:
-    """Of the `children` that a mutation had a part in: how many were `valid` (trained without
-    failure), `survived` (joined the front of their day) and `improved` (beat their parent).
+    """The counts of a mutation's `children`, and of those that were `valid` (trained without
+    failure), `survived` (joined the front as it then was) and `improved` (beat their parent).
     """
 
     children: int
@@ -26,8 +26,9 @@ def mutation_yields(candidates: Sequence[Candidate], cost: Cost) -> dict[str, Yi
         survived = improved = False
         if child.stages:
             accuracy = child.stages[0].valid_accuracy
-            price = cost_of(cost, child.design, child.energy) or 0.0
-            if survived := not any(a >= accuracy and p <= price for a, p in front):
+            price = cost_of(cost, child.design, child.energy)
+            if price is not None and not any(a >= accuracy and p <= price for a, p in front):
+                survived = True
                 front = [(a, p) for a, p in front if a > accuracy or p < price]
                 front.append((accuracy, price))
             if child.parent is not None and (parents := candidates[child.parent].stages):

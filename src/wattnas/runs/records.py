@@ -1,22 +1,26 @@
 """What a run knows about each network that it tried."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+from wattnas.deploy.target import DeployTarget
 from wattnas.energy.reading import EnergyReading
-from wattnas.inference.part import Part, PartName
+from wattnas.inference.part import PartName, PartResult
 from wattnas.spaces.space import Design
 
 Cost = Literal["energy", "time", "macs", "parameters", "none"]
+READING_FIELDS = ("joules_per_image", "seconds_per_image", "watts")
+_Measured = TypeVar("_Measured", "Candidate", "Final", "ModuleRecord", PartResult)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One stretch of training. `images` and `epochs` count the earlier stages too; `seconds` not.
+    """One period of training. `images` and `epochs` include earlier stages; `seconds` does not.
 
-    `after` is how many candidates the run had just before this result came. `parts` holds the
-    early partition and the cascade of a network that has a `middle_point`.
+    `after` is how many candidates the run had just before this result came. `parts` holds the early
+    partition and the cascade of a network that has a `middle_point`.
     """
 
     valid_accuracy: float
@@ -27,12 +31,12 @@ class Stage:
     epochs: float | None = None
     generation: int | None = None
     fitness: float | None = None
-    parts: dict[PartName, Part] = field(default_factory=dict)
+    parts: dict[PartName, PartResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ModuleRecord:
-    """A module of a genotype. `energy` is that of its `layers` alone, under an output layer."""
+    """A module of a genotype. `energy` is measured on its `layers` alone, plus an output layer."""
 
     rule: str
     layers: str
@@ -41,8 +45,6 @@ class ModuleRecord:
 
 @dataclass(frozen=True)
 class TableReading:
-    """What a table says of the cost of inference."""
-
     joules_per_image: float | None
     seconds_per_image: float | None
     watts: float | None
@@ -55,7 +57,7 @@ Reading = EnergyReading | TableReading
 
 @dataclass(frozen=True)
 class Final:
-    """A finalist: trained out in round `round`, exported, measured and tested.
+    """The result of a finalist, which was fully trained in `round`, exported, measured and tested.
 
     `confusion` holds (true class, predicted class, count) on the test data.
     """
@@ -67,7 +69,7 @@ class Final:
     confusion: tuple[tuple[int, int, int], ...] = ()
 
     def recalls(self) -> dict[int, float]:
-        """On the test data, for each class that occurs there."""
+        """Return the test recall of each class that occurs in the test data."""
         totals: Counter[int] = Counter()
         for truth, _, count in self.confusion:
             totals[truth] += count
@@ -79,8 +81,9 @@ class Final:
 class Candidate:
     """One evaluated architecture. A strategy learns from `stages` and `energy`, never `final`.
 
-    `notes` holds whatever its strategy wants on record. `generation` is the latest in which it
-    was trained, where the strategy has generations.
+    `notes` holds whatever the strategy wants to record. `generation` is the latest in which the
+    candidate was trained, if the strategy has generations. Each `energy` is on the run's target.
+    `other_readings` keeps the readings on earlier targets, by the model that was measured.
     """
 
     id: int
@@ -93,15 +96,16 @@ class Candidate:
     final: Final | None = None
     generation: int | None = None
     modules: tuple[ModuleRecord, ...] = ()
+    other_readings: dict[str, tuple[EnergyReading, ...]] = field(default_factory=dict)
 
     @property
     def born(self) -> int | None:
-        """Its first generation."""
+        """The generation in which the candidate first appeared."""
         return self.stages[0].generation if self.stages else self.generation
 
     @property
     def came_trained(self) -> bool:
-        """A seed model with weights. It has more to lose than to gain, so a search leaves it be."""
+        """Whether this is a start model with weights. A search does not train it further."""
         return bool(self.stages) and self.stages[-1].images == 0
 
     @property
@@ -110,14 +114,40 @@ class Candidate:
 
     @property
     def latest_energy(self) -> Reading | None:
-        return self.final.energy if self.final else self.energy
+        return (self.final and self.final.energy) or self.energy
+
+    def on_target(self, target: DeployTarget) -> "Candidate":
+        """Return this candidate with its readings on `target`, keeping the others aside."""
+        others = dict(self.other_readings)
+
+        def swapped(model: str, holder: _Measured) -> _Measured:
+            known = (*others.pop(model, ()), holder.energy)
+            readings: dict[DeployTarget, EnergyReading] = {
+                DeployTarget.of(each): each for each in known if isinstance(each, EnergyReading)
+            }
+            holder = replace(holder, energy=readings.pop(target, None))
+            others.update({model: (*readings.values(),)} if readings else {})
+            return holder
+
+        def staged(name: str, stage: Stage) -> Stage:
+            parts = {part: swapped(f"{name} {part}", own) for part, own in stage.parts.items()}
+            return replace(stage, parts=parts)
+
+        final = self.final and swapped("finalist", self.final)
+        return replace(
+            swapped("candidate", self),
+            stages=tuple(staged(f"stage {at}", each) for at, each in enumerate(self.stages)),
+            modules=tuple(swapped(f"module {at}", each) for at, each in enumerate(self.modules)),
+            final=final and replace(final, stage=staged("finalist", final.stage)),
+            other_readings=others,
+        )
 
     def restaged(self, **changes: Any) -> "Candidate":
-        """With `changes` to the last of its `stages`."""
+        """Return this candidate with `changes` made to its last stage."""
         return replace(self, stages=(*self.stages[:-1], replace(self.stages[-1], **changes)))
 
     def summary(self) -> dict[str, Any]:
-        """The candidate as it stands, as one flat row with None for the unknown."""
+        """Return the candidate's latest results as one flat row, with None for unknown values."""
         design, stage, energy = self.design, self.latest_stage, self.latest_energy
         return {
             "id": self.id,
@@ -138,28 +168,25 @@ class Candidate:
             "mutations": list(design.mutations),
             "failure": self.failure,
             "remarks": list(design.remarks),
-            **self._where_known(),
+            **self._optional_fields(),
             **self.notes,
         }
 
-    def _where_known(self) -> dict[str, Any]:
-        """What only some strategies and networks have."""
+    def _optional_fields(self) -> dict[str, Any]:
+        """Return the fields that only some strategies and networks have."""
         figures: dict[str, Any] = {
             "generation": self.born,
             "fitness": self.stages[-1].fitness if self.stages else None,
             "middle_point": self.design.middle_point,
         }
         for name, part in self.latest_stage.parts.items() if self.latest_stage else ():
-            own = vars(part) | {
-                key: getattr(part.energy, key, None)
-                for key in ("joules_per_image", "seconds_per_image", "watts")
-            }
+            own = vars(part) | {key: getattr(part.energy, key, None) for key in READING_FIELDS}
             figures |= {f"{name}_{key}": value for key, value in own.items() if key != "energy"}
         return {key: value for key, value in figures.items() if value is not None}
 
 
 def cost_of(cost: Cost, design: Design, energy: Reading | None) -> float | None:
-    """The figure that `cost` names, or None where it is unknown. With `none`, all cost the same."""
+    """Return the figure that `cost` names, or None if it is unknown. `none` gives 1 for all."""
     figures = {
         "energy": energy.joules_per_image if energy else None,
         "time": energy.seconds_per_image if energy else None,
@@ -189,6 +216,13 @@ class Limits:
         return {cost: most for cost, most in limits.items() if most}
 
     def usage(self, design: Design, energy: Reading | None) -> float:
-        """The largest share of any limit that is taken; above 1, the network breaks it."""
-        shares = ((cost_of(c, design, energy) or 0) / most for c, most in self.given().items())
-        return max(shares, default=0.0)
+        """Return the largest share of any limit that is taken. Above 1, the network breaks it.
+
+        The share is infinite if a cost that has a limit is unknown.
+        """
+        costs = ((cost_of(cost, design, energy), most) for cost, most in self.given().items())
+        return max((math.inf if own is None else own / most for own, most in costs), default=0.0)
+
+    def counted_usage(self, design: Design) -> float:
+        """Return the usage of the limits that take no timing to check."""
+        return Limits(self.macs, self.parameters).usage(design, None)

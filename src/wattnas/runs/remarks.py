@@ -6,23 +6,21 @@ from collections.abc import Iterator
 from statistics import mean
 
 from wattnas.data.images import abridged
-from wattnas.inference.part import PartName
 from wattnas.runs.choosing import valid_accuracy
-from wattnas.runs.ledger import full_training_images
+from wattnas.runs.ledger import IN_MEMORY, full_training_images
 from wattnas.runs.records import Candidate
-from wattnas.runs.run import Run
+from wattnas.runs.run import RunRecord
 
 DOUBT_MARK = "?"
-"""Follows a score that may be too high."""
+"""This mark follows a score that may be too high."""
 
-_SCORE_KEYS = ("valid_accuracy", "test_accuracy")
-_LOSS_STILL_FALLS = 0.02  # from the third quarter of a training to its last
-_FITTED = 0.5  # of the loss of a network that guesses
+_LOSS_STILL_FALLS = 0.02  # The loss falls by this share from the third quarter to the last.
+_FITTED = 0.5  # Below this share of the loss of guessing, the training images have been learnt.
 _ENOUGH_TO_TELL = 100  # validation images
 
 
-def remarks(run: Run, shown: list[Candidate]) -> Iterator[str]:
-    """The remarks that go with a table of the candidates `shown`."""
+def remarks(run: RunRecord, shown: list[Candidate]) -> Iterator[str]:
+    """Yield the remarks that go with a table of the candidates `shown`."""
     for doubt in dict.fromkeys(filter(None, map(run.doubt, shown))):
         yield f"A score with {DOUBT_MARK} may be too high. {doubt}"
     useful = [each for each in shown if not run.is_at_chance(each)]
@@ -36,16 +34,10 @@ def remarks(run: Run, shown: list[Candidate]) -> Iterator[str]:
         )
 
 
-def score_texts(run: Run, candidate: Candidate, part: PartName = "full") -> tuple[str, str]:
-    """The validation and the test score of one model, as a table shows them."""
-    row, prefix = candidate.summary(), "" if part == "full" else f"{part}_"
-    return texts_of(run, candidate, *(row.get(prefix + key) for key in _SCORE_KEYS))
-
-
 def texts_of(
-    run: Run, candidate: Candidate, valid: float | None, test: float | None
+    run: RunRecord, candidate: Candidate, valid: float | None, test: float | None
 ) -> tuple[str, str]:
-    """These scores of a model made from `candidate`, with their intervals and any mark of doubt."""
+    """Format the scores of a model from `candidate`, with intervals and any mark of doubt."""
     mark, estimator = DOUBT_MARK * bool(run.doubt(candidate)), run.estimator
     return (
         "-" if valid is None else f"{estimator.valid(valid)}{mark}",
@@ -53,8 +45,8 @@ def texts_of(
     )
 
 
-def legend(run: Run) -> str:
-    """What the scores in a table of this run are."""
+def legend(run: RunRecord) -> str:
+    """Return a sentence that explains the scores in a table of this run."""
     estimator, counts = run.estimator, run.header.data.splits
     if not estimator.valid_images:
         return f"Scores are {estimator.metric_name}."
@@ -67,8 +59,8 @@ def legend(run: Run) -> str:
     )
 
 
-def is_still_improving(run: Run, candidate: Candidate) -> bool:
-    """Whether a finalist had less than a full training, and its loss was falling at the end."""
+def is_still_improving(run: RunRecord, candidate: Candidate) -> bool:
+    """Return whether a finalist had less than a full training, and its loss was still falling."""
     if not candidate.final:
         return False
     stage = candidate.final.stage
@@ -86,8 +78,8 @@ def is_still_improving(run: Run, candidate: Candidate) -> bool:
     return mean(last) < mean(before) * (1 - _LOSS_STILL_FALLS)
 
 
-def why_at_chance(run: Run, models: list[Candidate]) -> str | None:
-    """If none of `models` beats guessing, say so, with the likeliest cause and the next step."""
+def why_at_chance(run: RunRecord, models: list[Candidate]) -> str | None:
+    """Return the likeliest cause and the next step, if none of `models` beats guessing."""
     if not models or not all(map(run.is_at_chance, models)):
         return None
     best = max(models, key=valid_accuracy)
@@ -113,10 +105,11 @@ def why_at_chance(run: Run, models: list[Candidate]) -> str | None:
     return f"{finding}\n{cause}"
 
 
-def _train_command(run: Run, candidate: Candidate) -> str:
-    """The budget of `train` sums all earlier ones on that network, so this one exceeds them."""
-    own = sum(each.seconds for each in run.ledger.rounds if each.subject == candidate.id)
+def _train_command(run: RunRecord, candidate: Candidate) -> str:
+    """Return a command that trains further. Its budget must exceed the time already spent."""
+    own = sum(each.seconds for each in run.ledger.rounds if each.candidate == candidate.id)
     minutes = math.ceil(max(2 * own, run.spent.seconds / 2) / 60)
-    data = "DATA" if run.header.data.in_memory else shlex.quote(run.header.data.source)
+    source = run.header.data.source
+    data = "DATA" if source == IN_MEMORY else shlex.quote(source)
     folder = shlex.quote(str(run.folder))
     return f"wattnas train {data} --out {folder} --id {candidate.id} --budget {minutes}m"

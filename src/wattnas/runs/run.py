@@ -1,8 +1,8 @@
-"""A run, read back."""
+"""Reading a run back from its folder."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,7 +13,7 @@ from wattnas.runs.folder import read_run
 from wattnas.runs.front import front_of
 from wattnas.runs.ledger import Header, Ledger
 from wattnas.runs.mutation_yields import mutation_yields
-from wattnas.runs.records import Candidate, Limits
+from wattnas.runs.records import READING_FIELDS, Candidate, Limits
 from wattnas.runs.scores import AccuracyEstimator
 
 if TYPE_CHECKING:
@@ -22,18 +22,11 @@ if TYPE_CHECKING:
 _DOUBT_OF_FORMAT_1 = (
     "This run started from weights, and did not record which images those were trained on."
 )
-_TABLE_COLUMNS = (
-    "joules_per_image",
-    "seconds_per_image",
-    "watts",
-    "macs",
-    "parameters",
-    "train_seconds",
-)
+_TABLE_COLUMNS = (*READING_FIELDS, "macs", "parameters", "train_seconds")
 
 
 @dataclass(frozen=True)
-class Run:
+class RunRecord:
     """A run as it stood at one moment. Candidates are in the order evaluated, which is by id."""
 
     folder: Path
@@ -47,14 +40,14 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        """Until then the front is provisional."""
+        """Whether the search has ended. Until then, the front is provisional."""
         rounds = self.ledger.rounds
-        searches = [each for each in rounds if each.subject is None]
+        searches = [each for each in rounds if each.candidate is None]
         return searches[-1].finished if searches else any(each.finished for each in rounds)
 
     @cached_property
     def front(self) -> list[Candidate]:
-        """Cheapest first. A finished front holds only finalists that do better than guessing."""
+        """The front, cheapest first. Once finished, it holds only finalists that beat guessing."""
         cost, limits = self.header.cost, self.header.limits
         if not (self.finished and self.finalists):
             return front_of(self.candidates, cost, limits)
@@ -69,7 +62,7 @@ class Run:
 
     @cached_property
     def estimator(self) -> AccuracyEstimator:
-        """What this run's scores say about new images."""
+        """The estimator that turns this run's scores into what to expect on new images."""
         data, metric = self.header.data, self.header.settings.get("metric", "accuracy")
         if not data.resize:
             return AccuracyEstimator()
@@ -80,8 +73,8 @@ class Run:
         return AccuracyEstimator(metric, *self._sizes_of_format_1(metric), compared)
 
     def _sizes_of_format_1(self, metric: str) -> tuple[float | None, float | None, float]:
-        """Effective validation and test sizes, and chance. The first is an estimate."""
-        from wattnas.data.splits import usual_held_out
+        """Return the effective sizes of validation (estimated) and test, and the chance score."""
+        from wattnas.data.splitting.splits import usual_held_out
 
         support: Counter[int] = Counter()
         for final in filter(None, (each.final for each in self.finalists[:1])):
@@ -114,26 +107,26 @@ class Run:
         return stage is not None and self.estimator.is_at_chance(stage.valid_accuracy)
 
     def doubt(self, candidate: Candidate) -> str | None:
-        """Why this candidate's scores may be too high. Inherited weights pass their doubt on."""
-        if self.ledger.doubt or candidate.id not in self._heirs:
+        """Return why the candidate's scores may be too high, perhaps through inherited weights."""
+        if self.ledger.doubt or candidate.id not in self._inheriting_ids:
             return self.ledger.doubt
         return _DOUBT_OF_FORMAT_1 if self.header.data.is_format_1 else self.header.inherited_doubt
 
     @cached_property
-    def _heirs(self) -> set[int]:
-        """The ids of a model that came with its weights, and of those that inherit from it."""
-        heirs = {
+    def _inheriting_ids(self) -> set[int]:
+        """The ids of a start model with weights, and of the candidates that inherit from it."""
+        ids = {
             each.id for each in self.candidates[:1] if each.stages and each.stages[0].images == 0
         }
-        if heirs and self.header.settings.get("inherit") is not False:
+        if ids and self.header.settings.get("inherit") is not False:
             for each in self.candidates:
-                if each.parent in heirs:
-                    heirs.add(each.id)
-        return heirs
+                if each.parent in ids:
+                    ids.add(each.id)
+        return ids
 
     @property
     def fittest(self) -> Candidate | None:
-        """Within the limits, where the strategy goes by a fitness. It need not be on the front."""
+        """The fittest candidate within the limits, if any has a fitness. It may be dominated."""
         judged = [
             (fitness, -each.id)
             for each in self.candidates
@@ -151,7 +144,7 @@ class Run:
 
     @property
     def spent(self) -> Spending:
-        """What all commands together have spent on the run."""
+        """The time and energy that all commands together have spent on the run."""
         rounds = self.ledger.rounds
         sources = {each.energy_source for each in rounds}
         return Spending(
@@ -162,11 +155,11 @@ class Run:
 
     @property
     def training_seconds(self) -> float:
-        """Summed over workers; in a table search, over the rows that state it."""
+        """The training time, summed over workers, or in a table search over rows that state it."""
         return sum(each.training_seconds for each in self.ledger.rounds)
 
     def summary(self) -> dict[str, Any]:
-        """All that `wattnas show --json` prints."""
+        """Return all that `wattnas show --json` prints."""
         header, spent = self.header, self.spent
         return {
             "provisional": not self.finished,
@@ -182,6 +175,7 @@ class Run:
             },
             "data": asdict(header.data),
             "augmentation": self.ledger.augmentation and asdict(self.ledger.augmentation),
+            "target": self.ledger.target and asdict(self.ledger.target),
             "table": self.ledger.verdict and asdict(self.ledger.verdict),
             "mutations": {
                 name: asdict(each)
@@ -192,7 +186,7 @@ class Run:
         }
 
     def frame(self) -> "pd.DataFrame":
-        """One row for each candidate, at its latest stage."""
+        """Return one row for each candidate, at its latest stage."""
         import pandas as pd
 
         on_front = {candidate.id for candidate in self.front}
@@ -202,33 +196,23 @@ class Run:
         )
 
     def table(self) -> "pd.DataFrame":
-        """The run as a table of architectures, with the accuracies of the first stage."""
+        """Return the run as a table of architectures, with the accuracies of the first stage."""
         import pandas as pd
 
         rows = [
-            {
-                "architecture": candidate.design.architecture,
-                "valid_accuracy": candidate.stages[0].valid_accuracy,
-                "joules_per_image": candidate.energy and candidate.energy.joules_per_image,
-                "seconds_per_image": candidate.energy and candidate.energy.seconds_per_image,
-                "watts": candidate.energy and candidate.energy.watts,
-                "macs": candidate.design.macs,
-                "parameters": candidate.design.parameters,
-                "train_seconds": candidate.stages[0].seconds,
-            }
-            for candidate in self.candidates
-            if candidate.stages
+            replace(each, stages=each.stages[:1], final=None, notes={}).summary()
+            | {"train_seconds": each.stages[0].seconds}
+            for each in self.candidates
+            if each.stages
         ]
         table = pd.DataFrame(rows, columns=["architecture", "valid_accuracy", *_TABLE_COLUMNS])
         return table.astype(dict.fromkeys(_TABLE_COLUMNS, float))
 
     def reliability(self, candidate: Candidate) -> dict[str, Any]:
-        """How far the scores in `candidate.summary()` can be trusted, as one flat row."""
+        """Return how far the scores in `candidate.summary()` can be trusted, as one flat row."""
         stage, final, estimator = candidate.latest_stage, candidate.final, self.estimator
-        valid, test = (
-            stage.valid_accuracy if stage else None,
-            final.test_accuracy if final else None,
-        )
+        valid = stage.valid_accuracy if stage else None
+        test = final.test_accuracy if final else None
         return {
             "valid_interval": None if valid is None else estimator.valid(valid).interval,
             "test_interval": None if test is None else estimator.test(test).interval,
@@ -238,7 +222,7 @@ class Run:
         }
 
     def details(self, candidate: Candidate) -> dict[str, Any]:
-        """One item of `wattnas show --json`."""
+        """Return one item of `wattnas show --json`."""
         energy, classes = candidate.latest_energy, self.header.data.classes
         recalls = candidate.final.recalls() if candidate.final else {}
         return {
@@ -247,5 +231,8 @@ class Run:
             "stages": [asdict(stage) for stage in candidate.stages],
             "modules": [asdict(module) for module in candidate.modules],
             "reading": energy and asdict(energy),
+            "other_readings": {
+                model: [*map(asdict, each)] for model, each in candidate.other_readings.items()
+            },
             "test_recall": {str(classes[index]): share for index, share in recalls.items()} or None,
         }

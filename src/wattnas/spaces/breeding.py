@@ -6,7 +6,7 @@ from random import Random
 
 from wattnas.spaces.genotype import Genotype, Module
 from wattnas.spaces.grammar import Grammar
-from wattnas.spaces.mutations import MUTATIONS, Site
+from wattnas.spaces.mutations import MUTATIONS
 
 RATES = {
     "add_layer": 0.25,
@@ -75,7 +75,7 @@ class Offspring:
     def _apply(self, name: str, *within: int) -> None:
         """At one of the mutation's sites that start with `within`, if it has any."""
         mutation, before = MUTATIONS[name](), self.genotype
-        sites: list[Site] = [at for at in mutation.sites(before) if at[: len(within)] == within]
+        sites = [at for at in mutation.sites(before) if at[: len(within)] == within]
         if sites:
             self.genotype = mutation.child(before, self.rng.choice(sites), self.grammar, self.rng)
         if self.genotype != before:

@@ -1,4 +1,4 @@
-"""The inner level of a genotype: dynamic structured grammatical evolution (DSGE)."""
+"""The inner part of a genotype: dynamic structured grammatical evolution (DSGE)."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from wattnas.spaces.grammar import MAX_SYMBOLS, Grammar, Reference, Symbol
 from wattnas.spaces.parameter import Parameter
 
 MAX_EXPANSION = 5 * MAX_SYMBOLS
-"""Winding up can still be long: each symbol that is open then has its own shortest way out."""
+"""This exceeds `MAX_SYMBOLS`, since each symbol that is open at that limit must still expand."""
 
 _WIDTHS = ("num-filters", "num-units")
 

@@ -1,11 +1,11 @@
-"""The outer level of a genotype: modules of layers, then the output and the macro blocks."""
+"""The outer part of a genotype: modules of layers, then the output and the macro blocks."""
 
 import re
 from dataclasses import dataclass, replace
 from random import Random
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from wattnas.architecture.phenotype import IMAGE, MAX_LAYERS, TooLongError
 from wattnas.errors import UserError
@@ -59,7 +59,7 @@ class Structure:
 
     @property
     def rules(self) -> tuple[str, ...]:
-        """Those that expansions start from."""
+        """The rules that expansions start from."""
         return (*(plan.rule for plan in self.modules), self.output, *self.macros)
 
 
@@ -101,7 +101,7 @@ class Module:
         return replace(self, slots=slots).tidied()
 
     def tidied(self) -> Self:
-        """Without unused genes, and without skips that have become too long or too short."""
+        """Return this module without unused genes, and without skips that are out of range."""
         used = {old: new for new, old in enumerate(sorted({slot.genes for slot in self.slots}))}
         slots = tuple(
             Slot(
@@ -115,12 +115,14 @@ class Module:
 
 @dataclass(frozen=True)
 class Genotype:
-    """One that is `seeded` descends from the model that a search was given to start from."""
+    """A genotype that is `from_origin` descends from the model that a search starts from."""
+
+    __pydantic_config__ = ConfigDict(serialize_by_alias=True)
 
     modules: tuple[Module, ...]
     output: Genes
     macros: tuple[Genes, ...]
-    seeded: bool = False
+    from_origin: Annotated[bool, Field(alias="seeded")] = False  # its stored name
 
     @classmethod
     def draw(cls, structure: Structure, grammar: Grammar, rng: Random) -> Self:

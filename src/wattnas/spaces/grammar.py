@@ -17,7 +17,7 @@ from wattnas.spaces.parameter import Parameter
 
 MAX_RULES = 1000
 MAX_SYMBOLS = 1000
-"""The most symbols in the shortest expansion of a rule; a longer expansion is wound up there."""
+"""The most symbols in the shortest expansion of a rule; a longer expansion starts to end there."""
 
 # A bar that begins the line after a rule's head is layout, and not an empty alternative.
 _SYNTAX = r"""
@@ -37,8 +37,6 @@ _SYNTAX = r"""
 
 @dataclass(frozen=True)
 class Reference:
-    """`<rule>`."""
-
     rule: str
 
 
@@ -75,7 +73,7 @@ class Grammar:
         }
         shortest = _shortest(rules)
         if endless := [rule for rule in rules if rule not in shortest]:
-            rule = _culprit(endless[0], rules, shortest)
+            rule = _endless_rule(endless[0], rules, shortest)
             line = cast(Token, trees[rule].children[0]).line
             raise UserError(
                 f"{name}:{line}: <{rule}> never ends, or not within {MAX_SYMBOLS} symbols. "
@@ -185,7 +183,7 @@ def _shortest(rules: Mapping[str, tuple[Alternative, ...]]) -> dict[str, int]:
     return shortest
 
 
-def _culprit(
+def _endless_rule(
     rule: str, rules: Mapping[str, tuple[Alternative, ...]], ending: Mapping[str, int]
 ) -> str:
     """From a rule that does not end, the one further down that keeps it from ending."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -20,10 +19,11 @@ from wattnas.spaces.space import Design
 DEFAULT_GRAMMAR = Path(__file__).with_name("frugal.grammar")
 DENSER_GRAMMAR = Path(__file__).with_name("denser.grammar")
 
-_DRAWS_OF_A_TOO_LONG_ONE = 10
+_MOST_DRAWS = 11  # while the networks come out too long
 _CHANCE_OF_ANOTHER_MUTATION = 0.4
 _SHARE_FROM_THE_ORIGIN = 0.5
 _NARROWEST = 1 / 6
+_read_genotype = lru_cache(maxsize=64)(STORED_GENOTYPE.validate_json)
 
 
 def default_structure(grammar: Grammar, image_shape: Shape) -> Structure:
@@ -40,24 +40,6 @@ def default_structure(grammar: Grammar, image_shape: Shape) -> Structure:
         ModulePlan("classification", 0, 1, initial=(0, 1, 1)),
     )
     return Structure(modules, macros=macros)
-
-
-def describe(architecture: Architecture) -> Design:
-    """The design of a network that a user gives, and that so has no genotype."""
-    architecture.check_size()
-    return _counted(architecture)
-
-
-def _counted(architecture: Architecture) -> Design:
-    return Design(
-        str(architecture),
-        macs=architecture.macs,
-        parameters=architecture.parameters,
-        effort=architecture.effort,
-        depth=architecture.depth,
-        remarks=architecture.notes,
-        middle_point=architecture.middle_point,
-    )
 
 
 @dataclass(frozen=True)
@@ -90,8 +72,11 @@ class GrammarSpace:
         return design.architecture
 
     def mutate(self, parent: Design, rng: Random) -> Design:
-        """One mutation, or now and then several."""
+        """Apply one mutation, or sometimes several."""
         return self._short_enough(lambda: self._mutated(genotype_of(parent), [], rng))
+
+    def descends_from_origin(self, design: Design) -> bool:
+        return genotype_of(design).from_origin
 
     def modules(self, design: Design) -> list[tuple[str, str]]:
         """The rule and the layers of each module."""
@@ -104,14 +89,13 @@ class GrammarSpace:
         return modules
 
     def _short_enough(self, draw: Callable[[], Design]) -> Design:
-        """A recursive grammar runs past the limits now and then, which should end no search."""
-        for _ in range(_DRAWS_OF_A_TOO_LONG_ONE):
-            with suppress(TooLongError):
+        """Draw again if a network is too long, as happens at times with a recursive grammar."""
+        for _ in range(_MOST_DRAWS):
+            try:
                 return draw()
-        try:
-            return draw()
-        except TooLongError as error:
-            raise UserError(f"{self.grammar.name} spells networks too long: {error}") from None
+            except TooLongError as error:
+                problem = str(error)
+        raise UserError(f"{self.grammar.name} spells networks too long: {problem}")
 
     def _drawn(self, rng: Random) -> Design:
         if self.origin and rng.random() < _SHARE_FROM_THE_ORIGIN:
@@ -143,14 +127,9 @@ class GrammarSpace:
         except UserError as error:
             raise UserError(f"{self.grammar.name} can spell a faulty network: {error}") from None
         stored = STORED_GENOTYPE.dump_json(genotype).decode()
-        return replace(_counted(architecture), genotype=stored)
+        return replace(Design.of(architecture), genotype=stored)
 
 
 def genotype_of(design: Design) -> Genotype:
     assert design.genotype
     return _read_genotype(design.genotype)
-
-
-@lru_cache(maxsize=64)
-def _read_genotype(text: str) -> Genotype:
-    return STORED_GENOTYPE.validate_json(text)

@@ -3,26 +3,46 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from random import Random
-from typing import Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol, Self
+
+from pydantic import ConfigDict, Field
+
+if TYPE_CHECKING:
+    from wattnas.architecture.network import Architecture
 
 
 @dataclass(frozen=True)
 class Design:
     """A point of a space, with what is known of it for free.
 
-    `genotype` is text that only its own space reads. `effort` is the work of training on one
+    `genotype` is text that only its own space reads. `training_cost` is the work of training on one
     image. `remarks` say where the architecture differs from what the genotype spelled.
     """
+
+    __pydantic_config__ = ConfigDict(serialize_by_alias=True)
 
     architecture: str
     genotype: str | None = None
     mutations: tuple[str, ...] = ()
     macs: int | None = None
     parameters: int | None = None
-    effort: int | None = None
+    training_cost: Annotated[int | None, Field(alias="effort")] = None  # its stored name
     depth: int | None = None
     remarks: tuple[str, ...] = ()
     middle_point: int | None = None
+
+    @classmethod
+    def of(cls, architecture: "Architecture") -> Self:
+        """Return the design of a network, with its counts and without a genotype."""
+        return cls(
+            str(architecture),
+            macs=architecture.macs,
+            parameters=architecture.parameters,
+            training_cost=architecture.training_cost,
+            depth=architecture.depth,
+            remarks=architecture.notes,
+            middle_point=architecture.middle_point,
+        )
 
     @property
     def models(self) -> int:
@@ -31,6 +51,19 @@ class Design:
 
 
 class Space(Protocol):
+    """The designs of a space of networks are phenotypes, and each has a `training_cost`."""
+
+    @property
+    def origin(self) -> Design | None:
+        """The model that the search starts from, if there is one."""
+
+    def descends_from_origin(self, design: Design) -> bool:
+        return False
+
+    def modules(self, design: Design) -> list[tuple[str, str]]:
+        """Return the rule and the layers of each module, if the design is made of modules."""
+        return []
+
     @property
     def size(self) -> int | None:
         """The number of designs, where they can be listed."""

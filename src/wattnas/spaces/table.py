@@ -101,7 +101,7 @@ class Table:
                     raise UserError(f"{self.path}:{line}: {error}") from None
 
     def check_architectures(self) -> None:
-        """Report the first faulty one here, where its row is known."""
+        """Raise `UserError`, with the row, for the first architecture that cannot be parsed."""
         for _ in self.each_graph():
             pass
 
@@ -177,7 +177,7 @@ class Table:
         return rows
 
     def _row_by_hash(self, graph: Graph) -> int | None:
-        """Spares NAS-Bench-101 the canonical forms of all its cells."""
+        """Find a NAS-Bench-101 cell by its hash, which avoids computing every canonical form."""
         if "hash" not in self.frame or not nasbench101.is_valid(graph):
             return None
         rows = np.flatnonzero(self.frame["hash"] == nasbench101.official_hash(graph))

@@ -9,18 +9,23 @@ from numpy.typing import NDArray
 
 from wattnas.architecture.graph import Graph, canonical, parse_graph
 from wattnas.spaces.likeness import Likeness
-from wattnas.spaces.space import Design
+from wattnas.spaces.space import Design, Space
 
 _NEIGHBOURS = 500
 
 
-class TableSpace:
+class TableSpace(Space):
     """A table need not hold every edit of its graphs, so a mutation is a step to a similar row."""
+
+    origin = None
 
     def __init__(self, architectures: Sequence[str]) -> None:
         self._architectures = architectures
         self._nearest: dict[int, NDArray[np.intp]] = {}
-        self.size = len(architectures)
+
+    @property
+    def size(self) -> int:
+        return len(self._architectures)
 
     def sample(self, rng: Random) -> Design:
         return self._design(rng.randrange(self.size))

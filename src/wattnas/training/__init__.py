@@ -1,1 +1,1 @@
-"""From an architecture to a trained network, and on to an ONNX file."""
+"""The code that builds an architecture in PyTorch, trains it and scores it."""

@@ -23,7 +23,7 @@ class TrainingSet:
 
     @classmethod
     def on(cls, device: torch.device, split: Split, balancing: float) -> Self:
-        """On a CPU the images are not copied, so workers share one mapped file."""
+        """Put `split` on `device`. On a CPU nothing is copied, so workers share one mapped file."""
         labels = torch.from_numpy(split.labels).to(device)
         shares = torch.bincount(labels)[labels].double().pow(-balancing)
         return cls(torch.from_numpy(split.images).to(device), labels, shares / shares.mean())
@@ -32,17 +32,17 @@ class TrainingSet:
         return len(self.labels)
 
     def statistics(self) -> tuple[Tensor, Tensor]:
-        """The mean and deviation of each channel."""
+        """Return the mean and deviation of each channel."""
         pixels = self.images[:: max(len(self) // _IMAGES_FOR_STATISTICS, 1)].flatten(0, 2).float()
         return pixels.mean(0), pixels.std(0).clamp(min=1)
 
     def subset(self, count: int) -> Self:
-        """`count` images at random, with the classes in the proportions of an epoch."""
+        """Return `count` random images, with the classes in the proportions of an epoch."""
         chosen = self._epoch()[:count]
         return type(self)(self.images[chosen], self.labels[chosen], torch.ones_like(chosen))
 
     def batches(self, size: int, augmentation: Augmentation) -> Iterator[tuple[Tensor, Tensor]]:
-        """Endless full batches of (images, their indices)."""
+        """Yield full batches of (images, their indices) without end."""
         order = self.labels[:0]
         while True:
             while len(order) < size:
@@ -58,7 +58,7 @@ class TrainingSet:
 
 
 def _augmented(images: Tensor, augmentation: Augmentation) -> Tensor:
-    """Each image shifted on its own, repeating its edge, and half of them mirrored: one gather."""
+    """Shift each image by its own amount, repeating its edge, and mirror half of the images."""
     if augmentation == Augmentation():
         return images
     count, height, width, channels = images.shape

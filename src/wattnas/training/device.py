@@ -11,7 +11,7 @@ from wattnas.errors import UserError
 
 
 @dataclass(frozen=True)
-class Card:
+class Gpu:
     device: str
     name: str
     uuid: str
@@ -21,8 +21,8 @@ class Card:
         return Meter(self.device, power, gpu_uuid=self.uuid, gpu_name=self.name)
 
 
-def visible_cards(name: str) -> list[Card]:
-    """All for a user's `cuda`, and for `auto`, which may find none; one for `cuda:N`."""
+def visible_gpus(name: str) -> list[Gpu]:
+    """Return one GPU for `cuda:N`, and all for `cuda` or `auto`. Only `auto` may find none."""
     name = name.lower()
     if not re.fullmatch(r"auto|cuda(:\d+)?", name):
         raise UserError(f"{name} is not a device. Choose auto, cpu, cuda or cuda:N.")
@@ -33,21 +33,21 @@ def visible_cards(name: str) -> list[Card]:
             f"There is no {name}: torch {torch.__version__} sees {count} CUDA devices. "
             "Use --device cpu, or run `wattnas doctor`."
         )
-    return [_card(f"cuda:{each}") for each in ([int(index)] if index else range(count))]
+    return [_gpu(f"cuda:{each}") for each in ([int(index)] if index else range(count))]
 
 
 def occupy(device: str, memory_bytes: int) -> None:
-    """Keep this process to `device`, and on a card to its share of the memory.
+    """Limit this process to `device`, and on a GPU to its share of the memory.
 
-    torch holds on to what it frees, so one large network would starve the card's other workers.
+    torch keeps the memory that it frees, so one large network could leave none for other workers.
     """
     if device != "cpu":
         torch.cuda.set_device(device)
-        torch.cuda.set_per_process_memory_fraction(memory_bytes / _card(device).memory_bytes)
+        torch.cuda.set_per_process_memory_fraction(memory_bytes / _gpu(device).memory_bytes)
 
 
 def fastest_dtype(device: str) -> torch.dtype:
-    """bf16 where the hardware has it; emulated, it is several times slower than float32."""
+    """Return bf16 if the hardware has it. Emulated bf16 is several times slower than float32."""
     if device == "cpu":
         features = torch.cpu.get_capabilities()
         native = features.get("avx512_bf16") or features.get("amx_bf16")
@@ -56,10 +56,6 @@ def fastest_dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def meter_for(device: str, power: PowerModel) -> Meter:
-    return Meter(device, power) if device == "cpu" else _card(device).meter(power)
-
-
-def _card(device: str) -> Card:
+def _gpu(device: str) -> Gpu:
     properties = torch.cuda.get_device_properties(device)
-    return Card(device, properties.name, str(properties.uuid), properties.total_memory)
+    return Gpu(device, properties.name, str(properties.uuid), properties.total_memory)

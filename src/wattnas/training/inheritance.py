@@ -16,30 +16,30 @@ from wattnas.training.modules import Convolution, Dense, Network, Norm
 
 _Step = tuple[Node, nn.Module]
 _Names = list[Hashable]
-"""For each channel of a node, which of the donor's channels it carries; None if it is new."""
+"""The parent's channel that each channel of a node carries, or None for a new channel."""
 
 
 @torch.no_grad()
 def inherit(
-    network: Network, architecture: Architecture, donor: Network, donors: Architecture
+    network: Network, architecture: Architecture, parent: Network, original: Architecture
 ) -> None:
-    """Copy into `network` what fits of `donor`, whose architecture is `donors`.
+    """Copy into `network` the weights that fit from `parent`, whose architecture is `original`.
 
-    A narrower layer keeps the strongest channels. New channels count for nothing at first, and a
-    new convolution passes its input on, so a small mutation changes the function little.
+    A narrower layer keeps the strongest channels. New channels have no effect at first, and a new
+    convolution passes its input on, so a small mutation changes the function little.
     """
-    network.mean, network.deviation = donor.mean, donor.deviation
-    steps, old_steps = _steps(network, architecture), _steps(donor, donors)
+    network.mean, network.deviation = parent.mean, parent.deviation
+    steps, old_steps = _steps(network, architecture), _steps(parent, original)
     matches = dict(_matches(steps, old_steps))
-    if architecture.early and donors.early:
+    if architecture.early and original.early:
         steps.append((architecture.early.nodes[-1], network.heads[-1]))
-        matches[steps[-1][0]] = donors.early.nodes[-1], donor.heads[-1]
+        matches[steps[-1][0]] = original.early.nodes[-1], parent.heads[-1]
 
     colours: _Names = [*range(architecture.nodes[0].channels)]
-    names, old_names = {architecture.nodes[0]: colours}, {donors.nodes[0]: colours}
+    names, old_names = {architecture.nodes[0]: colours}, {original.nodes[0]: colours}
     for node, _ in old_steps:
         own: _Names = [(node, channel) for channel in range(node.channels)]
-        old_names[node] = own if _mixes(node) else _incoming(node, old_names)
+        old_names[node] = own if _mixes_channels(node) else _incoming(node, old_names)
 
     for node, module in steps:
         incoming = kept = _incoming(node, names)
@@ -47,11 +47,11 @@ def inherit(
             old_node, old = matches[node]
             inputs = _pairs(incoming, _incoming(old_node, old_names))
             outputs = _copy((node, module), (old_node, old), inputs)
-            if _mixes(node):
+            if _mixes_channels(node):
                 kept = [(old_node, channel) for channel in outputs]
         elif isinstance(module, Dense):
             kept = []
-        elif isinstance(module, Convolution) and _mixes(node):
+        elif isinstance(module, Convolution) and _mixes_channels(node):
             nn.init.dirac_(module.weight[: len(incoming)])
         width = _unflattened(node).channels
         names[node] = (kept + [None] * width)[:width]
@@ -61,13 +61,13 @@ def _steps(network: Network, architecture: Architecture) -> list[_Step]:
     return list(zip(architecture.nodes[1:], network.steps, strict=True))
 
 
-def _matches(steps: list[_Step], donors: list[_Step]) -> Iterator[tuple[Node, _Step]]:
-    """Equal operations first; between them, those of one kind in order; and the output layers."""
-    (*new, head), (*old, donors_head) = (
+def _matches(steps: list[_Step], old_steps: list[_Step]) -> Iterator[tuple[Node, _Step]]:
+    """Pair the output layers, then equal operations, then others of the same kind in order."""
+    (*new, head), (*old, old_head) = (
         [step for step in each if isinstance(step[1], Convolution | Dense | Norm)]
-        for each in (steps, donors)
+        for each in (steps, old_steps)
     )
-    yield head[0], donors_head
+    yield head[0], old_head
     ours, theirs = ([node.operation for node, _ in each] for each in (new, old))
     for _, start, end, old_start, old_end in SequenceMatcher(None, ours, theirs).get_opcodes():
         waiting = old[old_start:old_end]
@@ -78,11 +78,11 @@ def _matches(steps: list[_Step], donors: list[_Step]) -> Iterator[tuple[Node, _S
 
 
 def _kind(node: Node) -> tuple[type, bool]:
-    return type(node.operation), _mixes(node)
+    return type(node.operation), _mixes_channels(node)
 
 
-def _mixes(node: Node) -> bool:
-    """Whether its channels are new ones, each made of all that it reads."""
+def _mixes_channels(node: Node) -> bool:
+    """Return whether each output channel of `node` is computed from all its input channels."""
     operation = node.operation
     is_plain = isinstance(operation, op.Convolution) and operation.groups == 1
     return is_plain or isinstance(operation, op.Dense)
@@ -93,7 +93,7 @@ def _unflattened(node: Node) -> Node:
 
 
 def _incoming(node: Node, names: Mapping[Node, _Names]) -> _Names:
-    """The channels that `node` reads. A flat map that is joined repeats them for each pixel."""
+    """Return the channels that `node` reads. A flattened map repeats them for each pixel."""
     if not isinstance(node.operation, op.Concatenate):
         return names[_unflattened(node.inputs[0])]
     sources = ((names[_unflattened(source)], source.channels) for source in node.inputs)
@@ -101,7 +101,7 @@ def _incoming(node: Node, names: Mapping[Node, _Names]) -> _Names:
 
 
 def _pairs(ours: _Names, theirs: _Names) -> tuple[list[int], list[int]]:
-    """Where the same channels are in both. If a layer has gone, none is: then they go in order."""
+    """Return the positions of the shared channels in both lists. With none, pair by order."""
     places: dict[Hashable, deque[int]] = defaultdict(deque)
     for at, name in enumerate(theirs):
         places[name].append(at)
@@ -110,11 +110,11 @@ def _pairs(ours: _Names, theirs: _Names) -> tuple[list[int], list[int]]:
     return [*shared], [*shared.values()]
 
 
-def _copy(step: _Step, donors: _Step, inputs: tuple[list[int], list[int]]) -> list[int]:
-    """Returns the donor's output channels that were taken."""
+def _copy(step: _Step, old_step: _Step, inputs: tuple[list[int], list[int]]) -> list[int]:
+    """Copy the weights of `old_step` into `step`, and return the old output channels taken."""
     (node, module), (columns, old_columns) = step, inputs
-    weights, old_weights = module.state_dict(), donors[1].state_dict()
-    if _mixes(node):
+    weights, old_weights = module.state_dict(), old_step[1].state_dict()
+    if _mixes_channels(node):
         strengths = old_weights["weight"].flatten(1).norm(dim=1)
         old_rows = sorted(strengths.topk(min(node.channels, len(strengths))).indices.tolist())
         rows = [*range(len(old_rows))]
@@ -126,14 +126,14 @@ def _copy(step: _Step, donors: _Step, inputs: tuple[list[int], list[int]]) -> li
         kernel = _as_kernel(*step)
         taken = torch.zeros_like(kernel[rows])
         taken[:, columns] = _resized(
-            _as_kernel(*donors)[old_rows][:, old_columns], kernel.shape[2:]
+            _as_kernel(*old_step)[old_rows][:, old_columns], kernel.shape[2:]
         )
         kernel[rows] = taken
     return old_rows
 
 
 def _as_kernel(node: Node, module: nn.Module) -> Tensor:
-    """A view [output, input, height, width]: a dense layer covers the whole map that it reads."""
+    """Return the weights as [output, input, height, width]. A dense layer covers its whole map."""
     weight = module.get_parameter("weight")
     if weight.ndim == 4:
         return weight
@@ -142,7 +142,7 @@ def _as_kernel(node: Node, module: nn.Module) -> Tensor:
 
 
 def _resized(kernel: Tensor, size: torch.Size) -> Tensor:
-    """With the same sum, and so the same answer to an even input."""
+    """Resize `kernel` and keep its sum, so that a constant input gives the same output."""
     if kernel.shape[2:] == size:
         return kernel
     gain = prod(kernel.shape[2:]) / prod(size)

@@ -20,7 +20,7 @@ _COLOURS = 3
 
 
 class Network(nn.Module):
-    """Takes images [N, H, W, C] of 0 to 255, as an exported file does, and gives logits."""
+    """A network takes images [N, H, W, C] of 0 to 255, like an exported file, and gives logits."""
 
     mean: Tensor
     deviation: Tensor
@@ -40,14 +40,14 @@ class Network(nn.Module):
 
     @property
     def heads(self) -> list[nn.Module]:
-        """The output layers: the last step, and that of the early output if there is one."""
+        """The output layers: the last step, then the early output's layer if there is one."""
         return [self.steps[-1]] if self.early is None else [self.steps[-1], self.early]
 
     @torch.no_grad()
     def prime(self) -> None:
-        """Start blocks out as the identity, and all logits equal.
+        """Initialise blocks to the identity, and the output layers to give equal logits.
 
-        From purely random weights, the first 50 steps rank deep networks below shallow ones.
+        With purely random weights, deep networks rank below shallow ones for the first 50 steps.
         """
         for step in self.steps:
             if isinstance(step, Convolution) and step.norm and step.weight.shape[1] > _COLOURS:
@@ -59,9 +59,9 @@ class Network(nn.Module):
         return self.outputs(images, dtype)[0]
 
     def outputs(self, images: Tensor, dtype: torch.dtype = torch.float32) -> list[Tensor]:
-        """The logits of each of the `heads`."""
+        """Return the logits of each of the `heads`."""
         pixels = ((images - self.mean) / self.deviation).to(dtype)
-        values = [pixels.permute(0, 3, 1, 2)]  # a view, and so channels-last in memory
+        values = [pixels.permute(0, 3, 1, 2)]  # This view stays channels-last in memory.
         for step, sources in zip(self.steps, self._sources, strict=True):
             values.append(step(*(values[source] for source in sources)))
         if self.early is None:
@@ -86,7 +86,7 @@ class Convolution(nn.Module):
         if x.shape[1] == 1 == operation.groups:
             # One channel has no channels-last layout: adding a blank one doubles the speed.
             x, weight = _with_blank_channel(x), _with_blank_channel(weight)
-        # oneDNN's bf16 gradient is 20x slower in the first case, and garbage in the second.
+        # oneDNN's bf16 gradient is 20x slower if strided depthwise, and wrong if stride > map side.
         strided_depthwise = operation.groups > 1 and window.stride > 1
         if x.is_cpu and (strided_depthwise or min(x.shape[2:]) < window.stride):
             x = x.float()
@@ -132,7 +132,7 @@ class Norm(nn.Module):
         self.register_buffer("variance", torch.ones(channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        learns = self.training and x.numel() > x.shape[1]  # one value a channel has no variance
+        learns = self.training and x.numel() > x.shape[1]  # A single value has no variance.
         return functional.batch_norm(
             x, self.mean, self.variance, self.scale, self.shift, learns, eps=op.NORM_EPSILON
         )
@@ -146,7 +146,7 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.rate and x.is_cpu):
             return functional.dropout(x, self.rate, self.training)
-        # torch draws one random number a value, which takes longer than a convolution.
+        # torch's own dropout draws a random number for each value, and is slower than convolution.
         draws = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
         noise = draws.view(torch.int16).as_strided(x.shape, torch.empty_like(x).stride())
         kept = noise >= int(self.rate * 2**16) - 2**15
@@ -192,16 +192,12 @@ def _module(node: Node) -> nn.Module:
     raise NotImplementedError(operation)
 
 
-def _identity(x: Tensor) -> Tensor:
-    return x
-
-
 def _hard_sigmoid(x: Tensor) -> Tensor:
     return (0.2 * x + 0.5).clamp(0, 1)  # Keras 2's slope, which is also ONNX's default
 
 
 ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
-    "linear": _identity,
+    "linear": torch.positive,  # It returns its input.
     "relu": torch.relu,
     "relu6": functional.relu6,
     "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2),
@@ -231,7 +227,7 @@ def _with_blank_channel(x: Tensor) -> Tensor:
 
 
 def _pad_unevenly(x: Tensor, window: Window, value: float) -> tuple[Tensor, tuple[int, int]]:
-    """`x` and the padding that is left to torch, which pads only alike on opposite sides."""
+    """Pad `x` if opposite sides differ, which torch cannot do. Return it and the padding left."""
     top, left, bottom, right = window.padding
     if (top, left) == (bottom, right):
         return x, (top, left)

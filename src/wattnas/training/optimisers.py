@@ -1,4 +1,4 @@
-"""A recipe as optimisers."""
+"""The optimisers that carry out a training recipe."""
 
 import math
 from collections.abc import Sequence
@@ -9,15 +9,15 @@ from torch import Tensor, optim
 
 from wattnas.architecture import recipe as recipes
 from wattnas.architecture.recipe import DenserRecipe, Recipe
+from wattnas.fitted import MOST_WEIGHTS_FOR_FLOAT32, WIDEST_DENSE_FOR_MUON
 from wattnas.training.modules import Network
 
-_WIDEST_DENSE = 192  # for Muon: at 1,024 units, its update takes three times the rest of a step
 _DENSER_KERNEL_DECAY = 0.001
 _DENSER_EPSILON = 1e-7
 
 
 class Optimiser:
-    """Updates `network` as `recipe` says. `dtype` is the fastest for matrix products."""
+    """An optimiser follows `recipe`. `dtype` is the fastest number type for matrix products."""
 
     def __init__(
         self, network: Network, recipe: Recipe, dtype: torch.dtype, epoch_steps: float
@@ -27,20 +27,20 @@ class Optimiser:
         self._rates = [(group, group["lr"]) for part in self._parts for group in part.param_groups]
         self._parameters = list(network.parameters())
 
-    def step(self, pace: float, steps_done: int) -> None:
-        """Apply the gradients at `pace` times the recipe's rates, and clear them."""
+    def step(self, factor: float, steps_done: int) -> None:
+        """Apply the gradients at `factor` times the recipe's rates, and clear them."""
         for group, rate in self._rates:
-            group["lr"] = rate * pace / (1 + self._decay * steps_done)
+            group["lr"] = rate * factor / (1 + self._decay * steps_done)
         for part in self._parts:
             part.step()
         for parameter in self._parameters:
             parameter.grad = None
 
 
-class Muon:
-    """Momentum whose update is made near-orthogonal (Jordan et al. 2024).
+class MuonOptimiser:
+    """Muon is momentum whose update is made nearly orthogonal (Jordan et al. 2024).
 
-    torch's own takes no convolution kernels and always works in bf16, which many CPUs emulate.
+    torch's version takes no convolution kernels and always works in bf16, which many CPUs emulate.
     """
 
     momentum = 0.8
@@ -60,19 +60,19 @@ class Muon:
             assert kernel.grad is not None
             gradient = _matrix(kernel.grad)
             direction = gradient.lerp(velocity.lerp_(gradient, 1 - self.momentum), self.momentum)
-            # Below this size, starting a bf16 product takes longer than a whole float32 one.
-            update = _orthogonal(direction.to(self._dtype) if kernel.numel() > 2**14 else direction)
+            is_large = kernel.numel() > MOST_WEIGHTS_FOR_FLOAT32
+            update = _orthogonal(direction.to(self._dtype) if is_large else direction)
             gain = math.sqrt(max(len(update) / update.shape[1], 1))
             _matrix(kernel).mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate * gain)
 
 
 def _matrix(kernel: Tensor) -> Tensor:
-    """A view with one row for each output; convolution kernels lie channels-last."""
+    """Return a view with one row for each output. Convolution kernels are stored channels-last."""
     return kernel.movedim(1, -1).view(len(kernel), -1)
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
-    """Three Newton-Schulz steps; five gave no better accuracy."""
+    """Orthogonalise `matrix` in three Newton-Schulz steps. Five gave no better accuracy."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-7)
@@ -96,17 +96,18 @@ def _optimisers(
         case recipes.Muon(lr=lr):
             heads = [head.get_parameter("weight") for head in network.heads]
             hidden = kernels[: -len(heads)]
-            wide = [each for each in hidden if each.ndim == 2 and min(each.shape) > _WIDEST_DENSE]
+            dense = [each for each in hidden if each.ndim == 2]
+            wide = [each for each in dense if min(each.shape) > WIDEST_DENSE_FOR_MUON]
             narrow = [each for each in hidden if not any(each is other for other in wide)]
             rest = [
                 {"params": [each], "lr": 6 * lr / math.sqrt(each.shape[1]), "weight_decay": 0.05}
                 for each in (*wide, *heads)
             ]
             rest.append({"params": vectors, "lr": lr / 4, "weight_decay": 0})
-            # Weights fade over about two epochs, which holds little data to a stronger decay.
+            # Weights decay over about two epochs, so a small data set gets a stronger decay.
             decay = min(1 / (2 * epoch_steps), 0.01) / lr
             return [
-                Muon(narrow, lr, decay, dtype),
+                MuonOptimiser(narrow, lr, decay, dtype),
                 optim.AdamW(rest, betas=(0.9, 0.99), fused=True),
             ]
         case recipes.AdamW(lr=lr):
@@ -116,7 +117,7 @@ def _optimisers(
             weights = groups(_DENSER_KERNEL_DECAY)
             return [optim.SGD(weights, lr, momentum, nesterov=nesterov, fused=True)]
         case recipes.Adam(lr=lr):
-            betas = min(recipe.beta1, 0.9999), min(recipe.beta2, 0.9999)  # 1 divides by zero
+            betas = min(recipe.beta1, 0.9999), min(recipe.beta2, 0.9999)  # 1 would divide by zero.
             return [
                 optim.Adam(groups(_DENSER_KERNEL_DECAY), lr, betas, _DENSER_EPSILON, fused=True)
             ]

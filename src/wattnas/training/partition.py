@@ -1,4 +1,4 @@
-"""A network with two outputs as two networks, and when the early one may answer for both."""
+"""Splitting a network with two outputs, and choosing when its early output may answer."""
 
 import numpy as np
 import safetensors.numpy
@@ -18,7 +18,7 @@ _THRESHOLDS = 1 - np.geomspace(1e-4, 0.9, 120, dtype=np.float32)
 def partition(
     architecture: Architecture, saved_weights: bytes, *, early: bool
 ) -> tuple[Architecture, bytes]:
-    """The full or the early network on its own, with its weights."""
+    """Return the full or the early network on its own, with its weights."""
     if not architecture.early:
         return architecture, saved_weights
     part = architecture.early if early else architecture.full
@@ -36,7 +36,7 @@ def partition(
 def cascade_answers(
     early: NDArray[np.float32], full: NDArray[np.float32], threshold: float
 ) -> metrics.Labels:
-    """From the probabilities of the two outputs."""
+    """Return the early answer where its probability reaches `threshold`, else the full one."""
     answers: metrics.Labels = np.where(early.max(1) >= threshold, early.argmax(1), full.argmax(1))
     return answers
 
@@ -48,10 +48,10 @@ def lowest_threshold(
     metric: metrics.Metric,
     tolerance: float,
 ) -> float:
-    """The one at which, and at all higher ones, the cascade loses at most `tolerance`.
+    """Return the lowest threshold from which upward the cascade loses at most `tolerance`.
 
-    The loss is taken at the upper end of its sampling error, or else the threshold would fit the
-    luck of these images. So would a lower one that passes after a higher one has failed.
+    The loss is taken at the upper end of its sampling error, and the first threshold that fails
+    ends the search. Both rules keep the threshold from overfitting these images.
     """
     late, passed = full.argmax(1), NEVER
     needed = metrics.score(metric, truth, late) - tolerance

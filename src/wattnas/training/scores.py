@@ -24,7 +24,7 @@ _ZICO_BATCHES = 4
 
 
 def naswot(architecture: Architecture, network: Network, sample: TrainingSet) -> float:
-    """How differently the images switch the units on and off (Mellor et al. 2021)."""
+    """Score how differently the images switch the units on and off (Mellor et al. 2021)."""
     # Starting from the identity keeps the determinant at 1 or more when two images switch alike.
     agreements = torch.eye(len(sample), dtype=torch.float64)
 
@@ -43,8 +43,9 @@ def naswot(architecture: Architecture, network: Network, sample: TrainingSet) ->
 
 
 def synflow(architecture: Architecture, network: Network, sample: TrainingSet) -> float:
-    """The sum of weight times gradient, when ones flow through the absolute weights with no norms
-    or activations (Tanaka et al. 2020; Abdelfattah et al. 2021). It looks at no image.
+    """Sum weight times gradient for an input of ones (Tanaka et al. 2020; Abdelfattah et al. 2021).
+
+    The weights are made absolute, norms and activations are left out, and no image is used.
     """
     weights = _weights(network)
     for weight in weights:
@@ -74,7 +75,7 @@ def synflow(architecture: Architecture, network: Network, sample: TrainingSet) -
 
 
 def zico(architecture: Architecture, network: Network, sample: TrainingSet) -> float:
-    """How large the gradients are beside their deviation between batches (Li et al. 2023)."""
+    """Score the size of the gradients against their deviation between batches (Li et al. 2023)."""
     weights = _weights(network)
     batches = zip(*(x.chunk(_ZICO_BATCHES) for x in (sample.images, sample.labels)), strict=True)
     gradients = [
@@ -91,10 +92,10 @@ def zico(architecture: Architecture, network: Network, sample: TrainingSet) -> f
 
 
 def bytes_needed(architecture: Architecture) -> int:
-    """About the most memory that scoring takes.
+    """Estimate the peak memory of scoring.
 
     ZiCo holds the weights, each batch's gradients, and three stacks of those for one layer. NASWOT
-    holds every value for all images, and its signs.
+    holds every activation for all images, and its signs.
     """
     weights = (1 + 4 * _ZICO_BATCHES) * architecture.parameters
     return 4 * (weights + 2 * _IMAGES * architecture.activations)
@@ -110,7 +111,7 @@ SCORES: dict[str, Callable[[Architecture, Network, TrainingSet], float]] = {
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores every architecture on the same few training images, with the same seed."""
+    """A scorer uses the same few training images and the same seed for every architecture."""
 
     sample: TrainingSet
     seed: int
@@ -123,7 +124,7 @@ class Scorer:
             return cls(images.subset(_IMAGES), seed)
 
     def __call__(self, architecture: Architecture) -> dict[str, float]:
-        """Those of the full network: an early output and the recipe make no difference."""
+        """Return the scores of the full network. An early output and the recipe do not matter."""
         full = architecture.full
         return {name: of(full, self._untrained(full), self.sample) for name, of in SCORES.items()}
 

@@ -17,9 +17,9 @@ from wattnas.training.modules import Network
 from wattnas.training.optimisers import Optimiser
 
 _WARM_UP = 0.05
-_WARM_UP_STEPS = 8  # after any pause, since the optimiser starts afresh
+_WARM_UP_STEPS = 8  # These follow every pause, because the optimiser starts afresh.
 _LABEL_SMOOTHING = 0.05
-_STEPS_BETWEEN_CHECKS = 16  # looking at the loss makes a GPU wait
+_STEPS_BETWEEN_CHECKS = 16  # Reading the loss makes a GPU wait.
 
 
 class DivergedError(Exception):
@@ -27,11 +27,11 @@ class DivergedError(Exception):
 
 
 @dataclass(frozen=True)
-class Allowance:
+class TrainBudget:
     """Training ends after `images` or `seconds`, whichever comes first; at least one is finite.
 
-    The learning rate rises and falls once over 0 to 1, and this training covers `span` of that,
-    so a long training can be done in pieces. At its peak it is `peak` times the recipe's rate.
+    The learning-rate schedule runs from 0 to 1, and this training covers `span` of it, so a long
+    training can be done in pieces. The highest rate is `peak` times the recipe's rate.
     """
 
     images: float = math.inf
@@ -41,8 +41,8 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Exercise:
-    """One stretch of training. `losses` are the means over equal parts of it, ten at most."""
+class TrainResult:
+    """The result of one training. `losses` are the means over at most ten equal parts of it."""
 
     images: int
     seconds: float
@@ -54,42 +54,42 @@ def train(
     network: Network,
     recipe: Recipe,
     data: TrainingSet,
-    allowance: Allowance,
+    budget: TrainBudget,
     *,
     augmentation: Augmentation,
     dtype: torch.dtype,
     images_before: int,
     validation_loss: Callable[[], float],
-) -> Exercise:
-    """Train `network` in place, on the sum of its outputs' losses. Raises `DivergedError`.
+) -> TrainResult:
+    """Train `network` in place, on the sum of its outputs' losses, or raise `DivergedError`.
 
-    It makes one step at least, unless no images are allowed.
+    At least one step is made, unless the budget allows no images.
     """
-    if not allowance.images:
-        return Exercise(0, 0.0, (), stopped_early=False)
+    if not budget.images:
+        return TrainResult(0, 0.0, (), stopped_early=False)
     start = time.perf_counter()
     batch_size = min(recipe.batch_size, len(data))
     optimiser = Optimiser(network, recipe, dtype, epoch_steps=len(data) / batch_size)
-    stopping = _Stopping(network, recipe, len(data), validation_loss)
+    stopping = _EarlyStopping(network, recipe, len(data), validation_loss)
     smoothing = 0.0 if isinstance(recipe, DenserRecipe) else _LABEL_SMOOTHING
     losses: list[float] = []
     recent: list[torch.Tensor] = []
 
     network.train()
-    done, (first, last) = 0.0, allowance.span
+    done, (first, last) = 0.0, budget.span
     for step, (images, indices) in enumerate(data.batches(batch_size, augmentation), 1):
         loss_of = partial(cross_entropy, target=data.labels[indices], label_smoothing=smoothing)
         loss = reduce(torch.add, map(loss_of, network.outputs(images, dtype)))
         loss.backward()
         seen = step * batch_size
         before = done
-        done = max(seen / allowance.images, (time.perf_counter() - start) / allowance.seconds)
+        done = max(seen / budget.images, (time.perf_counter() - start) / budget.seconds)
         progress = max(
             first + (before + min(done, 1)) / 2 * (last - first),
             stopping.progress(images_before + seen - batch_size / 2),
         )
-        pace = allowance.peak * _pace(progress) * min(step / _WARM_UP_STEPS, 1)
-        optimiser.step(pace, images_before // batch_size + step - 1)
+        factor = budget.peak * _rate_factor(progress) * min(step / _WARM_UP_STEPS, 1)
+        optimiser.step(factor, images_before // batch_size + step - 1)
 
         recent.append(loss.detach())
         stopped_early = stopping.is_due(images_before + seen, batch_size)
@@ -106,19 +106,19 @@ def train(
         stopping.keep_the_best()
     curve = torch.tensor(losses).tensor_split(min(len(losses), 10))
     means = tuple(round(part.mean().item(), 4) for part in curve)
-    return Exercise(seen, time.perf_counter() - start, means, stopped_early)
+    return TrainResult(seen, time.perf_counter() - start, means, stopped_early)
 
 
-def _pace(progress: float) -> float:
-    """The share of the full learning rate: a short linear rise, then a linear fall to zero."""
+def _rate_factor(progress: float) -> float:
+    """Return the share of the full learning rate. It rises briefly, then falls linearly to zero."""
     return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
 
 
-class _Stopping:
-    """Fast-DENSER's own limits: `epochs` in all, or `early_stop` epochs without a lower loss.
+class _EarlyStopping:
+    """Fast-DENSER stops after `epochs` in all, or `early_stop` epochs without a lower loss.
 
-    A network that stops at a high rate loses one to three points of accuracy, so both limits hurry
-    the rate to zero: within the `epochs`, or within another `early_stop` of them.
+    Stopping at a high learning rate costs one to three points of accuracy. So the rate falls to
+    zero first: within the `epochs`, or within another `early_stop` epochs.
     """
 
     def __init__(
@@ -132,7 +132,7 @@ class _Stopping:
         self._best_weights = network.state_dict()
 
     def progress(self, seen: float) -> float:
-        """From 0 to 1 toward the nearer limit, after `seen` images."""
+        """Return the progress toward the nearer limit after `seen` images, from 0 to 1."""
         epochs = seen / self._epoch
         closing = (epochs - self._stalled_at) / self._patience if self._patience else 0
         return min(max(epochs / self._epochs, closing), 1)
@@ -151,6 +151,6 @@ class _Stopping:
         return self.progress(seen) == 1
 
     def keep_the_best(self) -> None:
-        """At the end, go back to an earlier epoch if that had a lower loss."""
+        """Restore the weights of an earlier epoch if its validation loss was lower."""
         if self._lowest < math.inf and not self._validation_loss() <= self._lowest:
             self._network.load_state_dict(self._best_weights)

@@ -1,4 +1,4 @@
-"""Weights at rest: safetensors bytes, which hold no code."""
+"""Saving and loading weights as safetensors bytes, which hold no code."""
 
 import safetensors.torch
 
@@ -12,7 +12,7 @@ def save_weights(network: Network) -> bytes:
 
 
 def load_network(architecture: Architecture, weights: bytes) -> Network:
-    """A trained network on the CPU, in evaluation mode."""
+    """Return a trained network on the CPU, in evaluation mode."""
     network = Network(architecture)
     network.load_state_dict(safetensors.torch.load(weights))
     return network.eval()

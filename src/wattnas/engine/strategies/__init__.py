@@ -1,4 +1,4 @@
-"""Who decides what is evaluated next. Every file here is imported, which registers its strategy."""
+"""Strategies decide what is evaluated next. Importing each file here registers its strategy."""
 
 from importlib import import_module
 from pkgutil import iter_modules

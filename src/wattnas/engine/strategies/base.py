@@ -1,4 +1,4 @@
-"""What a strategy is. A new one is one subclass of `Strategy`."""
+"""The base class of every strategy, and the steps that several strategies share."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -7,19 +7,20 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from wattnas.architecture.registry import register
-from wattnas.engine.objective import Points, best_first, projected_points
-from wattnas.engine.settings import Settings
+from wattnas.engine.objective import Points, adjusted_points_at, best_first, projected_points
 from wattnas.engine.situation import Situation
 from wattnas.errors import UserError, suggest
 from wattnas.runs.records import Candidate
+from wattnas.settings.model import Settings
 from wattnas.spaces.space import Design
 
 logger = logging.getLogger(__name__)
 
 STRATEGIES: dict[str, type["Strategy"]] = {}
 
-STARTERS = 12
-_DRAWS_FOR_A_STARTER = 3 * STARTERS
+INITIAL_DESIGNS = 12
+_INITIAL_DRAWS = 3 * INITIAL_DESIGNS
+_REDUCTION_FACTOR, _MOST_PROMOTED = 5, 24
 _FOR_GENERATIONS = ("generations", "max_epochs", "train_time", "mutations")
 
 
@@ -34,13 +35,13 @@ class Proposal:
 
 
 class Strategy(ABC):
-    """Setting `name` registers the class. Keep no state that the situation does not imply."""
+    """Setting `name` registers a subclass. Keep no state that the situation does not imply."""
 
     name: ClassVar[str]
     equal_stages: ClassVar[bool] = False
-    """Any number of stages of one length, instead of three levels that triple."""
+    """Whether a candidate has any number of equal stages, instead of three rungs that triple."""
     inherits: ClassVar[bool] = False
-    """Whether children start from their parent's weights, unless the settings say."""
+    """Whether children start from their parent's weights, unless `inherit` is set."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -51,22 +52,22 @@ class Strategy(ABC):
 
     @abstractmethod
     def propose(self, situation: Situation) -> Proposal | Candidate | None:
-        """A new design, a candidate to train further, or None to wait for more results."""
+        """Return a new design, a candidate to train further, or None to wait for more results."""
 
-    def prospects(self, situation: Situation) -> Points:
-        """Where each of `situation.scored` would stand if trained out. Finalists follow from it."""
+    def projections(self, situation: Situation) -> Points:
+        """Return the point that each of `situation.scored` is expected at after more training."""
         return projected_points(situation.scored, situation.cost)
 
     def finalists(self, situation: Situation, count: int) -> list[Candidate]:
-        """Spread along the front as it is expected after full training."""
-        return [situation.scored[at] for at in best_first(self.prospects(situation), count)]
+        """Return up to `count` candidates, spread along the front that is expected in the end."""
+        return [situation.scored[at] for at in best_first(self.projections(situation), count)]
 
-    def favourites(self, situation: Situation) -> Iterable[Candidate]:
-        """Those whose weights it may still need, however far from the front they are."""
+    def needs_weights_of(self, situation: Situation) -> Iterable[Candidate]:
+        """Return the candidates whose weights must be kept, however far from the front they are."""
         return ()
 
     def fitness(self, candidate: Candidate) -> float | None:
-        """What goes on record with the latest stage, where the strategy goes by one number."""
+        """Return the fitness to record with the latest stage, or None if the strategy has none."""
         return None
 
 
@@ -79,7 +80,7 @@ def make_strategy(settings: Settings) -> Strategy:
         )
     strategy = STRATEGIES[name]
     if settings.fitness != "accuracy" and strategy.fitness is Strategy.fitness:
-        raise UserError(f"The strategy {name} goes by no fitness. Add --strategy denser.")
+        raise UserError(f"The strategy {name} uses no fitness. Add --strategy denser.")
     unused = [key for key in _FOR_GENERATIONS if getattr(settings, key)]
     if unused and not strategy.equal_stages:
         logger.warning(f"The strategy {name} has no use for {', '.join(unused)}.")
@@ -87,7 +88,7 @@ def make_strategy(settings: Settings) -> Strategy:
 
 
 def check_predictor(settings: Settings) -> None:
-    """A mistyped one would otherwise show only after the first trainings."""
+    """Refuse an unknown predictor now, and not only after the first trainings."""
     if settings.predictor != Settings().predictor:
         from wattnas.predictors import make_predictor
 
@@ -99,14 +100,27 @@ def at_random(situation: Situation) -> Proposal | None:
     return Proposal(design) if design else None
 
 
-def starter(situation: Situation) -> Proposal | None:
-    """One of the first random designs, which go from small to large; None after those."""
+def initial_design(situation: Situation) -> Proposal | None:
+    """Return one of the first random designs, which go from small to large, or None after them."""
     turn = len(situation.candidates) + len(situation.running)
-    if turn >= STARTERS or not (first := situation.sample()):
+    if turn >= INITIAL_DESIGNS or not (first := situation.sample()):
         return None
-    drawn = situation.space.sample_many(_DRAWS_FOR_A_STARTER, situation.rng)
+    drawn = situation.space.sample_many(_INITIAL_DRAWS, situation.rng)
     fitting = (each for each in drawn if situation.admits(each, timed=False))
-    designs = sorted([first, *fitting], key=lambda each: each.effort or 0)
-    place = int((turn + 0.5) / STARTERS * len(designs))
+    designs = sorted([first, *fitting], key=lambda each: each.training_cost or 0)
+    place = int((turn + 0.5) / INITIAL_DESIGNS * len(designs))
     smaller = (designs[place >> halvings] for halvings in range(3))
     return Proposal(next(filter(situation.admits, smaller), first))
+
+
+def promotion(situation: Situation) -> Candidate | None:
+    """Return a candidate that is among the best of its rung, as in successive halving."""
+    if len(situation.candidates) < INITIAL_DESIGNS:
+        return None
+    for rung in reversed(range(situation.evaluator.rungs - 1)):
+        peers = [candidate for candidate in situation.scored if len(candidate.stages) > rung]
+        places = min(len(peers) // _REDUCTION_FACTOR, _MOST_PROMOTED)
+        for index in best_first(adjusted_points_at(rung, peers, situation.cost), places):
+            if len(peers[index].stages) == rung + 1 and situation.can_continue(peers[index]):
+                return peers[index]
+    return None

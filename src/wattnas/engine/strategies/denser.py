@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from wattnas.engine.evaluator import SEED
+from wattnas.engine.evaluator import START_MODEL_ID
 from wattnas.engine.fitness import fitness_function
 from wattnas.engine.module_archive import ModuleArchive
-from wattnas.engine.objective import Points, best_first, points_at
-from wattnas.engine.settings import Settings
+from wattnas.engine.objective import Points, points_at
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import Proposal, Strategy
 from wattnas.errors import UserError, suggest
 from wattnas.runs.generations import generations
 from wattnas.runs.records import Candidate
+from wattnas.settings.model import Settings
 from wattnas.spaces.breeding import RATES, Offspring
 from wattnas.spaces.grammar_space import GrammarSpace, genotype_of
 from wattnas.spaces.mutations import MUTATIONS
@@ -24,7 +24,7 @@ _MOST_CHALLENGERS = 2
 
 
 class Denser(Strategy):
-    """A generation is λ offspring of one parent, and then a fair trial of the best of them.
+    """A generation trains λ offspring of one parent, and then the best as long as the leader.
 
     The parent keeps its score, and one of the λ may be the parent itself, trained for longer.
     """
@@ -44,8 +44,8 @@ class Denser(Strategy):
         history = generations(situation.candidates)
         everyone = (*situation.candidates, *situation.running)
         now = max((each.generation or 0 for each in everyone), default=0)
-        seeds = situation.candidates[SEED : SEED + bool(self.settings.start_from)]
-        parent = self._survivor(history.get(now - 1, seeds), situation)
+        start_models = [situation.candidates[START_MODEL_ID]] if self.settings.start_from else []
+        parent = self._survivor(history.get(now - 1, start_models), situation)
         return (
             self._offspring(now, parent, situation)
             or self._challenger(now, history.get(now, ()), situation)
@@ -55,16 +55,16 @@ class Denser(Strategy):
     def fitness(self, candidate: Candidate) -> float:
         return self._fitness(candidate.summary())
 
-    def prospects(self, situation: Situation) -> Points:
+    def projections(self, situation: Situation) -> Points:
         return points_at(-1, situation.scored, situation.cost)
 
     def finalists(self, situation: Situation, count: int) -> list[Candidate]:
-        """The fittest, and then the front."""
+        """Return the fittest candidate, followed by candidates of the front."""
         fittest = max(situation.scored, key=_latest_fitness)
-        others = (situation.scored[at] for at in best_first(self.prospects(situation), count))
+        others = super().finalists(situation, count)
         return [fittest, *(each for each in others if each is not fittest)][:count]
 
-    def favourites(self, situation: Situation) -> Iterable[Candidate]:
+    def needs_weights_of(self, situation: Situation) -> Iterable[Candidate]:
         history = generations(situation.candidates)
         for number in sorted(history)[-2:]:
             yield from (situation.candidates[member.id] for member in history[number])
@@ -72,7 +72,7 @@ class Denser(Strategy):
             yield max(situation.scored, key=_latest_fitness)
 
     def _survivor(self, members: Sequence[Candidate], situation: Situation) -> Candidate | None:
-        """The fittest, as it stands today. The parent, being the oldest, wins a tie."""
+        """Return the current record of the fittest member. The oldest member wins a tie."""
         scored = replace(situation, candidates=members).scored
         return situation.candidates[max(scored, key=_latest_fitness).id] if scored else None
 
@@ -94,7 +94,7 @@ class Denser(Strategy):
         return Proposal(design, parent, generation=generation) if design else None
 
     def _trains_longer(self, generation: int) -> bool:
-        """Several offspring that draw it would do the same job, so the others mutate instead."""
+        """Return whether any offspring draws `train_longer`. The parent trains on only once."""
         rng, rate = Random(f"{self.settings.seed}/{generation}"), self._rates["train_longer"]
         return any(rng.random() < rate for _ in range(self.settings.offspring))
 
@@ -104,25 +104,25 @@ class Denser(Strategy):
             return situation.mutant(parent)
         from_archive = partial(ModuleArchive(situation.candidates).draw, rng)
 
-        def bred() -> Design:
+        def mutated() -> Design:
             child = Offspring(genotype_of(parent.design), space.grammar, self._rates, rng)
             if self.settings.module_archive:
                 child.mutate_modules(from_archive)
             child.mutate_layers()
             return replace(space.design(child.genotype), mutations=tuple(child.mutations))
 
-        return situation.first_admitted(bred)
+        return situation.first_admitted(mutated)
 
     def _challenger(
         self, generation: int, members: Sequence[Candidate], situation: Situation
     ) -> Candidate | None:
-        """While the leader has had more training, the best newcomers catch up."""
-        newcomers = [each for each in members if each.born == generation and each.stages]
+        """Return one of the best offspring that has had less training than the leader."""
+        offspring = [each for each in members if each.born == generation and each.stages]
         leader = self._survivor(members, situation)
         if not leader or any(each.born != generation for each in situation.running):
             return None
-        newcomers.sort(key=lambda each: each.stages[0].fitness or 0, reverse=True)
-        for each in newcomers[: min(situation.evaluator.slots, _MOST_CHALLENGERS)]:
+        offspring.sort(key=lambda each: each.stages[0].fitness or 0, reverse=True)
+        for each in offspring[: min(situation.evaluator.capacity, _MOST_CHALLENGERS)]:
             if len(each.stages) < len(leader.stages) and situation.can_continue(each):
                 return each
         return None

@@ -1,4 +1,4 @@
-"""Propose many, train few: predictors choose among mutants of the front."""
+"""The default strategy: predictors choose which of many mutants of the front are trained."""
 
 import math
 from collections.abc import Sequence
@@ -18,34 +18,34 @@ from wattnas.engine.objective import (
     late_gain,
     reference_for,
 )
-from wattnas.engine.settings import Settings
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import (
-    STARTERS,
+    INITIAL_DESIGNS,
     Proposal,
     Strategy,
     at_random,
     check_predictor,
-    starter,
+    initial_design,
+    promotion,
 )
-from wattnas.engine.strategies.halving import promotion
 from wattnas.runs.records import Candidate
+from wattnas.settings.model import Settings
 
 if TYPE_CHECKING:
-    from wattnas.engine.surrogate import Outlook, Surrogate
+    from wattnas.engine.surrogate import Prediction, Surrogate
 
 _PARENTS = 8
-# How many designs are drawn, and how many mutants of each parent: a table's cost far less to make.
+# The numbers of random designs and of mutants of each parent. A table's designs are cheap to make.
 _DRAWS_FROM_A_GRAMMAR, _DRAWS_FROM_A_TABLE = (48, 24), (1500, 400)
-_CLIMBERS = 5
-_MOST_LESSONS = 400
-_LONGEST_LAG = 8  # results; with more slots than that, predictions would only grow stale
+_MUTATED_AGAIN = 5
+_MOST_EXAMPLES = 400
+_LONGEST_LAG = 8  # in results; a longer lag would make the predictions stale
 
 
 @dataclass(frozen=True)
 class _Shortlist:
     proposals: list[Proposal]
-    outlook: "Outlook"
+    prediction: "Prediction"
     total_gain: float
 
 
@@ -61,88 +61,86 @@ class Guided(Strategy):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         check_predictor(settings)
-        self._thinker = ThreadPoolExecutor(1)
+        self._executor = ThreadPoolExecutor(1)
         self._shortlists: dict[int, Future[_Shortlist | None]] = {}
 
     def propose(self, situation: Situation) -> Proposal | Candidate | None:
         return (
-            starter(situation)
+            initial_design(situation)
             or promotion(situation)
-            or self._best_bet(situation)
+            or self._best_predicted(situation)
             or at_random(situation)
         )
 
-    def _best_bet(self, situation: Situation) -> Proposal | None:
+    def _best_predicted(self, situation: Situation) -> Proposal | None:
         if not situation.scored or not (shortlist := self._shortlist(situation)):
             return None
-        outlook = shortlist.outlook
+        prediction = shortlist.prediction
         underway = {each.design.architecture for each in situation.running}
-        believed = [each.design.architecture in underway for each in shortlist.proposals]
+        is_running = [each.design.architecture in underway for each in shortlist.proposals]
         gains = _expected_gains(
-            outlook, np.r_[self.prospects(situation), outlook.medians[believed]]
+            prediction, np.r_[self.projections(situation), prediction.medians[is_running]]
         )
-        # A large network takes the time of several small ones, though it also teaches more.
-        gains /= np.sqrt([each.design.effort or 1 for each in shortlist.proposals])
+        # A large network takes the time of several small ones, though the predictor learns more.
+        gains /= np.sqrt([each.design.training_cost or 1 for each in shortlist.proposals])
         for at in map(int, (-gains).argsort(kind="stable")):
             if situation.admits((proposal := shortlist.proposals[at]).design):
                 return replace(proposal, notes=_notes(shortlist, at, situation))
         return None
 
     def _shortlist(self, situation: Situation) -> _Shortlist | None:
-        """Start on the newest, and use the one that has had a round of trainings to get ready."""
+        """Start the newest shortlist, and return an earlier one that has had time to finish."""
         evaluator, count = situation.evaluator, len(situation.candidates)
-        # A look-up leaves no time to think.
-        lag = min(evaluator.slots, _LONGEST_LAG) if evaluator.levels > 1 else 0
+        # A look-up ends at once, so there is no training during which to predict.
+        lag = min(evaluator.capacity, _LONGEST_LAG) if evaluator.rungs > 1 else 0
         ready, newest = (_checkpoint(count - behind, 2 * lag) for behind in (lag, 0))
         self._shortlists = {
             size: self._shortlists.get(size)
-            or self._thinker.submit(self._think, _as_of(size, situation, self.settings.seed))
+            or self._executor.submit(
+                self._make_shortlist, _as_of(size, situation, self.settings.seed)
+            )
             for size in dict.fromkeys((ready, newest))
         }
         return self._shortlists[ready].result()
 
-    def _think(self, situation: Situation) -> _Shortlist | None:
+    def _make_shortlist(self, situation: Situation) -> _Shortlist | None:
         from wattnas.engine.surrogate import Surrogate
         from wattnas.predictors import make_predictor
 
         if sum(bool(each.stages) for each in situation.candidates) < 2:
             return None
-        known = self.prospects(situation)
-        ranked = [situation.scored[at] for at in best_first(known, _MOST_LESSONS // 2)]
-        lessons = {
-            each.id: each for each in (*ranked, *situation.candidates[-_MOST_LESSONS // 2 :])
-        }
+        known = self.projections(situation)
+        ranked = [situation.scored[at] for at in best_first(known, _MOST_EXAMPLES // 2)]
+        recent = situation.candidates[-_MOST_EXAMPLES // 2 :]
+        examples = list({each.id: each for each in (*ranked, *recent)}.values())
         new_predictor = partial(make_predictor, self.settings.predictor, seed=self.settings.seed)
-        surrogate = Surrogate([*lessons.values()], situation.cost, situation.limits, new_predictor)
+        surrogate = Surrogate(examples, situation.cost, situation.limits, new_predictor)
 
-        fresh, brood = _DRAWS_FROM_A_TABLE if situation.space.size else _DRAWS_FROM_A_GRAMMAR
-        drawn = [Proposal(each) for each in situation.space.sample_many(fresh, situation.rng)]
+        samples, children = _DRAWS_FROM_A_TABLE if situation.space.size else _DRAWS_FROM_A_GRAMMAR
+        drawn = [Proposal(each) for each in situation.space.sample_many(samples, situation.rng)]
         parents = [Proposal(replace(c.design, mutations=()), c) for c in ranked[:_PARENTS]]
-        first = _assess([*drawn, *_mutants(parents, brood, situation)], situation, surrogate)
+        first = _predicted([*drawn, *_mutants(parents, children, situation)], situation, surrogate)
         if not first:
             return None
-        climbers = (-_expected_gains(first.outlook, known)).argsort(kind="stable")[:_CLIMBERS]
-        further = _mutants([first.proposals[at] for at in climbers], brood, situation)
-        second = _assess(further, situation, surrogate)
+        best = (-_expected_gains(first.prediction, known)).argsort(kind="stable")[:_MUTATED_AGAIN]
+        further = _mutants([first.proposals[at] for at in best], children, situation)
+        second = _predicted(further, situation, surrogate)
         if not second:
             return first
-        return replace(
-            first,
-            proposals=first.proposals + second.proposals,
-            outlook=first.outlook.joined(second.outlook),
-        )
+        prediction = first.prediction.joined(second.prediction)
+        return _Shortlist(first.proposals + second.proposals, prediction, first.total_gain)
 
 
 def _checkpoint(count: int, stride: int) -> int:
-    """The last number of candidates, up to `count`, at which a shortlist is made."""
-    size = STARTERS // 2
+    """Return the last number of candidates, up to `count`, at which a shortlist is made."""
+    size = INITIAL_DESIGNS // 2
     while (following := size + max(stride, size // 25, 1)) <= count:
         size = following
     return min(size, max(count, 0))
 
 
 def _as_of(size: int, situation: Situation, seed: int) -> Situation:
-    """The situation just after candidate number `size` got its first result."""
+    """Return the situation as it was just after candidate number `size` got its first result."""
     candidates = [
         replace(
             each,
@@ -154,21 +152,21 @@ def _as_of(size: int, situation: Situation, seed: int) -> Situation:
     return replace(situation, candidates=candidates, running=(), rng=Random(f"{seed}/{size}"))
 
 
-def _mutants(parents: Sequence[Proposal], brood: int, situation: Situation) -> list[Proposal]:
-    """Each keeps the evaluated ancestor of its parent, and all the mutations since."""
+def _mutants(parents: Sequence[Proposal], children: int, situation: Situation) -> list[Proposal]:
+    """Return mutants that each record their evaluated ancestor, and all mutations since then."""
     return [
         Proposal(replace(child, mutations=parent.design.mutations + child.mutations), parent.parent)
         for parent in parents
         for child in dict.fromkeys(
-            situation.space.mutate(parent.design, situation.rng) for _ in range(brood)
+            situation.space.mutate(parent.design, situation.rng) for _ in range(children)
         )
     ]
 
 
-def _assess(
+def _predicted(
     proposals: Sequence[Proposal], situation: Situation, surrogate: "Surrogate"
 ) -> _Shortlist | None:
-    """Repeats and oversized designs are dropped for free, and the rest predicted."""
+    """Drop known and oversized designs, and return the others with their predictions."""
     seen = {each.design.architecture for each in situation.candidates}
     distinct = {
         each.design.architecture: each
@@ -178,26 +176,26 @@ def _assess(
     }
     if not distinct:
         return None
-    outlook = surrogate.outlook([each.design for each in distinct.values()])
-    return _Shortlist([*distinct.values()], outlook, surrogate.total_gain)
+    prediction = surrogate.prediction([each.design for each in distinct.values()])
+    return _Shortlist([*distinct.values()], prediction, surrogate.total_gain)
 
 
-def _expected_gains(outlook: "Outlook", known: Points) -> Points:
-    """Among designs that are expected to add nothing, the more accurate comes first."""
+def _expected_gains(prediction: "Prediction", known: Points) -> Points:
+    """Return each design's expected gain in hypervolume. Accuracy breaks ties."""
     reference = reference_for(known)
-    reference[1] += math.log(2)  # room for a dearer network than any so far
-    expected = hypervolume_gains(outlook.draws, known, reference).mean(0)
-    tie_break = 1e-9 * np.exp(-outlook.draws[..., 0].min(0).clip(min=-10))
-    gains: Points = (expected + tie_break) * outlook.chances
+    reference[1] += math.log(2)  # This leaves room for a costlier network than any so far.
+    expected = hypervolume_gains(prediction.draws, known, reference).mean(0)
+    tie_break = 1e-9 * np.exp(-prediction.draws[..., 0].min(0).clip(min=-10))
+    gains: Points = (expected + tie_break) * prediction.feasibility
     return gains
 
 
 def _notes(shortlist: _Shortlist, at: int, situation: Situation) -> dict[str, float]:
-    """The prediction for the first stage, with an interval of about 90%."""
+    """Return the prediction for the first stage, with an interval of about 90%."""
     still_to_come = shortlist.total_gain - late_gain(shortlist.proposals[at].design, 0)
-    errors = shortlist.outlook.draws[:, at, 0] - still_to_come
+    errors = shortlist.prediction.draws[:, at, 0] - still_to_come
     high, median, low = map(accuracy_of, np.quantile(errors, [0.025, 0.5, 0.975]))
     notes = {"predicted_accuracy": median, "predicted_low": low, "predicted_high": high}
     if situation.cost != "none":
-        notes["predicted_cost"] = math.exp(shortlist.outlook.medians[at, 1])
+        notes["predicted_cost"] = math.exp(shortlist.prediction.medians[at, 1])
     return notes

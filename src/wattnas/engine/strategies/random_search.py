@@ -1,11 +1,11 @@
-"""The control that every other strategy has to beat."""
+"""Random search, the baseline that every other strategy has to beat."""
 
 from wattnas.engine.situation import Situation
-from wattnas.engine.strategies.base import Proposal, Strategy, at_random, starter
+from wattnas.engine.strategies.base import Proposal, Strategy, at_random, initial_design
 
 
 class RandomSearch(Strategy):
     name = "random"
 
     def propose(self, situation: Situation) -> Proposal | None:
-        return starter(situation) or at_random(situation)
+        return initial_design(situation) or at_random(situation)

@@ -3,9 +3,9 @@
 from collections import deque
 from random import Random
 
-from wattnas.engine.settings import Settings
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import Proposal, Strategy, at_random, check_predictor
+from wattnas.settings.model import Settings
 
 _THESIS_N, _THESIS_K = 172, 100
 _POOL_OF_A_GRAMMAR = 2000

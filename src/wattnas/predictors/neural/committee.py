@@ -12,14 +12,7 @@ from torch import Tensor, nn
 
 from wattnas.architecture.graph import Graph
 from wattnas.predictors.batch import Array, GraphBatch, common_operations
-from wattnas.predictors.neural.network import (
-    infer,
-    load_weights,
-    seeded,
-    tensors,
-    train,
-    weights_of,
-)
+from wattnas.predictors.neural.network import infer, load_weights, seeded, train, weights_of
 
 _WIDTH, _ROUNDS, _HEAD_WIDTH = 32, 4, 128
 _EPOCHS, _BATCHES_PER_EPOCH, _RATE, _WEIGHT_DECAY = 40, 64, 0.01, 0.15
@@ -66,10 +59,10 @@ class Committee:
     def load(self, weights: Mapping[str, Array]) -> None:
         load_weights(self._networks, weights)
 
-    def _inputs(self, graphs: Sequence[Graph], x: Array) -> list[Tensor]:
+    def _inputs(self, graphs: Sequence[Graph], x: Array) -> list[Array]:
         batch = GraphBatch.of(graphs, self._operations)
         adjacency, kinds = (np.moveaxis(a, -1, 0).copy() for a in (batch.adjacency, batch.kinds))
-        return tensors(adjacency / 2, kinds, x * _FEATURE_GAIN)
+        return [adjacency / 2, kinds, x * _FEATURE_GAIN]
 
 
 class _Network(nn.Module):

@@ -16,14 +16,7 @@ from wattnas.predictors.base import Examples, Predictor
 from wattnas.predictors.batch import Array, Standardiser
 from wattnas.predictors.encodings import Encoding, floored
 from wattnas.predictors.flat import Share
-from wattnas.predictors.neural.network import (
-    infer,
-    load_weights,
-    seeded,
-    tensors,
-    train,
-    weights_of,
-)
+from wattnas.predictors.neural.network import infer, load_weights, seeded, train, weights_of
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -85,14 +78,12 @@ class GraphNetwork(Predictor):
         widths = [len(self._encoding.operations), *[self.width] * self.layers]
         self._network = _Network(widths, examples.extras.shape[1])
 
-    def _inputs(self, graphs: Sequence[Graph], extras: Array) -> list[Tensor]:
-        adjacency, one_hot, scaled = tensors(
-            *self._encoding.graph(graphs), self._extras.scaled(extras)
-        )
+    def _inputs(self, graphs: Sequence[Graph], extras: Array) -> list[Array | Tensor]:
+        adjacency, one_hot = map(torch.tensor, self._encoding.graph(graphs))
         forwards = nn.functional.normalize(adjacency + torch.eye(adjacency.shape[1]), 1, dim=2)
         backwards = nn.functional.normalize(forwards.mT, 1, dim=2)
         sizes = torch.tensor([[len(graph.operations)] for graph in graphs])
-        return [forwards, backwards, one_hot, sizes, scaled]
+        return [forwards, backwards, one_hot, sizes, self._extras.scaled(extras)]
 
 
 class _Network(nn.Module):

@@ -36,14 +36,14 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def tensors(*arrays: Array) -> list[Tensor]:
-    return [torch.tensor(array, dtype=torch.float32) for array in arrays]
+def _tensor(values: Array | Tensor) -> Tensor:
+    return torch.asarray(values, dtype=torch.float32, copy=True)
 
 
 @_one_thread()
 def train(
     network: nn.Module,
-    inputs: Sequence[Tensor],
+    inputs: Sequence[Array | Tensor],
     targets: Array,
     *,
     loss: Callable[[Tensor, Tensor], Tensor],
@@ -53,12 +53,12 @@ def train(
     batch_size: int,
 ) -> None:
     """Train on shuffled batches. The schedule advances once an epoch."""
-    (wanted,) = tensors(targets)
+    tensors, wanted = [_tensor(each) for each in inputs], _tensor(targets)
     network.train()
     for _ in range(epochs):
         for rows in torch.randperm(len(wanted)).split(batch_size):
             optimiser.zero_grad()
-            loss(network(*(tensor[rows] for tensor in inputs)), wanted[rows]).backward()
+            loss(network(*(tensor[rows] for tensor in tensors)), wanted[rows]).backward()
             optimiser.step()
         if schedule:
             schedule.step()
@@ -66,9 +66,9 @@ def train(
 
 @_one_thread()
 @torch.no_grad()
-def infer(network: nn.Module, inputs: Sequence[Tensor]) -> Array:
+def infer(network: nn.Module, inputs: Sequence[Array | Tensor]) -> Array:
     network.eval()
-    batches = zip(*(tensor.split(_ROWS_AT_ONCE) for tensor in inputs), strict=True)
+    batches = zip(*(_tensor(each).split(_ROWS_AT_ONCE) for each in inputs), strict=True)
     return np.concatenate([network(*batch).numpy() for batch in batches])
 
 

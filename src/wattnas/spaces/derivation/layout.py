@@ -10,7 +10,7 @@ from wattnas.architecture.operations import Shape
 from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
 from wattnas.errors import UserError
 from wattnas.spaces.derivation.goals import Goal, layer_goals, settings_goal
-from wattnas.spaces.derivation.matching import Effort, Matcher, Progress
+from wattnas.spaces.derivation.matching import Matcher, PartialMatch, StepCounter
 from wattnas.spaces.derivation.obstacles import Obstacles
 from wattnas.spaces.genes import Genes
 from wattnas.spaces.genotype import Genotype, Module, ModulePlan, Slot, Structure
@@ -52,7 +52,7 @@ class _Draft:
 
     @property
     def position(self) -> int:
-        """Of the next layer."""
+        """The position of the next layer."""
         return self.reach[-1] + 1
 
     def with_slot(self, genes: Genes, skips: tuple[int, ...], end: int) -> "_Draft":
@@ -74,14 +74,14 @@ class _Derivation:
     rng: Random
 
     def __post_init__(self) -> None:
-        self._effort, self._obstacles = Effort(self.grammar), Obstacles()
+        self._counter, self._obstacles = StepCounter(self.grammar), Obstacles()
         self._last = len(self.goals) - 1
         self._known: dict[tuple[str, int, int, bool], dict[int, Genes]] = {}
 
     def genotype(self) -> Genotype:
         stack, seen = [self._opened(0, IMAGE, ())], set[_Draft]()
         while stack:
-            self._effort.spend()
+            self._counter.count_step()
             if (draft := stack.pop()) in seen:
                 continue
             seen.add(draft)
@@ -97,11 +97,11 @@ class _Derivation:
         return _Draft(index, 0, (source,), (*closed, *opened))
 
     def _continuations(self, draft: _Draft) -> Iterator[_Draft]:
-        """The best first: a short slot leaves the most to mutate, and a module takes all it can."""
+        """Yield the next drafts, best first: short slots, and modules that take all they can."""
         plan, position = self.structure.modules[draft.index], draft.position
         layer = self.text.layers[position]
         hindrance = _miswired(layer, position) or _no_place(layer, draft, plan)
-        spelled = self._spell(plan.rule, position, self._last, heeded=not hindrance)
+        spelled = self._spell(plan.rule, position, self._last, reported=not hindrance)
         ends = sorted(end for end in spelled if end >= position)
         if not hindrance:
             slot_of = dict(zip(reversed(draft.reach), range(draft.size - 1, -2, -1), strict=False))
@@ -123,21 +123,21 @@ class _Derivation:
         hindrance = _miswired(layer, position)
         if not hindrance and len(layer.inputs) > 1:
             hindrance = "the output can read only the layer before it"
-        # That a hidden dense layer is no output layer is never what went wrong.
-        heeded = position == self._last or layer.kind != FullyConnected.kind
-        spelled = self._spell(self.structure.output, position, self._last + 1, heeded)
+        # It is never the real problem that a hidden dense layer fails as the output layer.
+        reported = position == self._last or layer.kind != FullyConnected.kind
+        spelled = self._spell(self.structure.output, position, self._last + 1, reported)
         if hindrance and self._last in spelled:
             self._obstacles.misplaced(position, hindrance)
         return None if hindrance else spelled.get(self._last)
 
-    def _spell(self, rule: str, first: int, stop: int, heeded: bool) -> dict[int, Genes]:
+    def _spell(self, rule: str, first: int, stop: int, reported: bool) -> dict[int, Genes]:
         """The genes of each chain that `rule` can spell from layer `first`, by its last layer."""
-        if (call := (rule, first, stop, heeded)) not in self._known:
+        if (call := (rule, first, stop, reported)) not in self._known:
             layers, later = self.text.layers, range(first + 1, stop)
             stop = next((at for at in later if layers[at].inputs != (at - 1,)), stop)
-            obstacles = self._obstacles if heeded else Obstacles()
+            obstacles = self._obstacles if reported else Obstacles()
             matcher = self._matcher(self.goals[first:stop], first, first - 1, obstacles)
-            matches = matcher.match([rule], Progress(first - 1))
+            matches = matcher.match([rule], PartialMatch(first - 1))
             self._known[call] = {end: genes for end, [genes] in matches.items()}
         return self._known[call]
 
@@ -149,7 +149,7 @@ class _Derivation:
         goal, obstacles = settings_goal(settings, last_hidden), Obstacles()
         stated = [rule for rule in self.structure.macros if keys[rule] & goal.tokens.keys()]
         matcher = self._matcher([goal], 0, last_hidden, obstacles)
-        if (matches := matcher.match(stated, Progress(0, goal.required)).get(0)) is None:
+        if (matches := matcher.match(stated, PartialMatch(0, goal.required)).get(0)) is None:
             raise self._refusal(goal, obstacles.furthest()[1])
         matched = iter(matches)
         return tuple(
@@ -160,7 +160,7 @@ class _Derivation:
     def _matcher(
         self, goals: Sequence[Goal], first: int, last_layer: int, obstacles: Obstacles
     ) -> Matcher:
-        return Matcher(self.grammar, goals, first, last_layer, self.rng, self._effort, obstacles)
+        return Matcher(self.grammar, goals, first, last_layer, self.rng, self._counter, obstacles)
 
     def _refusal(self, goal: Goal, reason: str) -> UserError:
         return UserError(f"{self.grammar.name} cannot spell {goal.place}: {reason}.")

@@ -21,7 +21,7 @@ MAX_STEPS = 1_000_000
 """For one phenotype. A layer of an ordinary grammar takes about a hundred."""
 
 
-class Progress(NamedTuple):
+class PartialMatch(NamedTuple):
     """The goal that is being spelled, and its keys that are wrong or missing so far."""
 
     position: int
@@ -39,26 +39,26 @@ class _Item:
     rule: str
     choice: int
     done: int
-    start: Progress
-    now: Progress
+    start: PartialMatch
+    now: PartialMatch
     values: tuple[tuple[float, ...], ...] = field(default=(), compare=False)
     trail: _Trail = field(default=(), compare=False)
 
     def advanced(
-        self, now: Progress, values: tuple[float, ...] = (), trail: _Trail = ()
+        self, now: PartialMatch, values: tuple[float, ...] = (), trail: _Trail = ()
     ) -> "_Item":
         numbers = (*self.values, values) if values else self.values
         done = self.done + 1
         return _Item(self.rule, self.choice, done, self.start, now, numbers, self.trail + trail)
 
 
-class Effort:
+class StepCounter:
     """Counts the steps of one derivation, and ends it when there are too many."""
 
     def __init__(self, grammar: Grammar) -> None:
         self._name, self._steps = grammar.name, 0
 
-    def spend(self) -> None:
+    def count_step(self) -> None:
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise UserError(
@@ -76,16 +76,16 @@ class Matcher:
     first: int
     last_layer: int
     rng: Random
-    effort: Effort
+    counter: StepCounter
     obstacles: Obstacles
 
     def __post_init__(self) -> None:
         self._offers: defaultdict[int, dict[str, list[Offer]]] = defaultdict(dict)
-        self._misses: dict[Progress, None] = {}
+        self._misses: dict[PartialMatch, None] = {}
 
-    def match(self, rules: Sequence[str], start: Progress) -> dict[int, tuple[Genes, ...]]:
+    def match(self, rules: Sequence[str], start: PartialMatch) -> dict[int, tuple[Genes, ...]]:
         """Genes for each of `rules` in turn, by the position of the last goal that they meet."""
-        reached: dict[Progress, tuple[Genes, ...]] = {start: ()}
+        reached: dict[PartialMatch, tuple[Genes, ...]] = {start: ()}
         for rule in rules:
             reached = {
                 end: (*earlier, _genes(rule, trail))
@@ -97,13 +97,13 @@ class Matcher:
             self.obstacles.wrong_keys(at, self.goals[at - self.first], keys, self._offers[at])
         return {end.position: genes for end, genes in reached.items() if not end.wrong}
 
-    def _expansions(self, rule: str, start: Progress) -> dict[Progress, _Trail]:
+    def _expansions(self, rule: str, start: PartialMatch) -> dict[PartialMatch, _Trail]:
         """Everywhere that `rule` can lead, each with one way to get there."""
-        waiting: dict[tuple[str, Progress], list[_Item]] = {(rule, start): []}
-        ends: defaultdict[tuple[str, Progress], dict[Progress, _Trail]] = defaultdict(dict)
+        waiting: dict[tuple[str, PartialMatch], list[_Item]] = {(rule, start): []}
+        ends: defaultdict[tuple[str, PartialMatch], dict[PartialMatch, _Trail]] = defaultdict(dict)
         agenda, seen = deque(self._alternatives(rule, start)), set[_Item]()
         while agenda:
-            self.effort.spend()
+            self.counter.count_step()
             if (item := agenda.popleft()) in seen:
                 continue
             seen.add(item)
@@ -123,7 +123,7 @@ class Matcher:
                 agenda += self._read(item, symbol)
         return ends[rule, start]
 
-    def _alternatives(self, rule: str, start: Progress) -> Iterator[_Item]:
+    def _alternatives(self, rule: str, start: PartialMatch) -> Iterator[_Item]:
         choices = range(len(self.grammar.rules[rule]))
         return (_Item(rule, choice, 0, start, start) for choice in choices)
 
@@ -144,20 +144,20 @@ class Matcher:
         self._offers[position].setdefault(key, []).append(offer)
         wrong -= goal.settled_by(key)
         if goal.accepts(key, value):
-            yield item.advanced(Progress(position, wrong), values)
+            yield item.advanced(PartialMatch(position, wrong), values)
         elif key == "learning":  # another optimiser's ranges would only blur the message
-            self._misses[Progress(position, wrong | {key})] = None
+            self._misses[PartialMatch(position, wrong | {key})] = None
         else:
-            yield item.advanced(Progress(position, wrong | {key}), values)
+            yield item.advanced(PartialMatch(position, wrong | {key}), values)
 
-    def _next_layer(self, now: Progress, kind: str) -> Iterator[Progress]:
+    def _next_layer(self, now: PartialMatch, kind: str) -> Iterator[PartialMatch]:
         position = now.position + 1
         if now.wrong:
             self._misses[now] = None
         elif position - self.first < len(self.goals):
             goal = self.goals[position - self.first]
             if kind == goal.kind:
-                yield Progress(position, goal.required)
+                yield PartialMatch(position, goal.required)
             else:
                 self.obstacles.other_kind(position, kind)
 

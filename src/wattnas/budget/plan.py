@@ -1,0 +1,144 @@
+"""How a budget is divided: how much each stage trains, and how large a network is affordable."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from wattnas import fitted
+from wattnas.budget.clock import Clock
+from wattnas.data.images import ImageData
+from wattnas.runs.journal import Journal
+from wattnas.runs.ledger import full_training_images
+from wattnas.runs.records import Candidate
+from wattnas.settings.model import DEFAULT_BUDGET, Settings
+from wattnas.training.trainer import TrainBudget
+from wattnas.workers.pool import WorkerPool
+
+RUNGS = 3
+_GROWTH = 3  # from one rung's training to the next's
+_FEWEST_CANDIDATES = 16
+_CHALLENGES = 2  # stages in a generation, besides the offspring's first
+_LEAST_SECONDS = 0.5
+_VALIDATIONS_IN_A_STAGE = 2  # A timed stage trains on at least so many times its validation images.
+
+
+@dataclass
+class BudgetPlan:
+    """With `equal_stages`, a candidate has any number of stages of one length, and no rungs.
+
+    With `timed_stages`, that length is the setting `train_time`, and not a number of images.
+    """
+
+    settings: Settings
+    journal: Journal
+    clock: Clock
+    pool: WorkerPool
+    data: ImageData
+    equal_stages: bool = False
+    timed_stages: bool = False
+    _speeds: dict[int, float] = field(default_factory=dict)  # by the number of candidates
+
+    @property
+    def full_training(self) -> float:
+        return full_training_images(len(self.data.train))
+
+    @property
+    def stage_seconds(self) -> float | None:
+        """The length of a stage, if this run's stages are timed and not counted in images."""
+        return self.journal.ledger.stage_seconds
+
+    @property
+    def nominal_speed(self) -> float:
+        """The training cost that one worker is assumed to get through in a second."""
+        on_gpu = any(slot.gpu for slot in self.pool.slots)
+        return fitted.TRAINING_SPEED_OF_A_GPU if on_gpu else fitted.TRAINING_SPEED_OF_A_CORE
+
+    @property
+    def speed(self) -> float:
+        """The measured speed. A counted run keeps to the nominal one, so that it repeats."""
+        candidates = self.journal.candidates
+        if (speed := self._speeds.get(len(candidates))) is None:
+            speeds = [
+                (each.design.training_cost or 0) * stage.images / stage.seconds
+                for each in candidates[-100:]
+                for stage in each.stages[:1]
+                if stage.images and stage.seconds and self.settings.budget
+            ]
+            speed = statistics.quantiles(speeds, n=4)[-1] if len(speeds) > 2 else self.nominal_speed
+            self._speeds = {len(candidates): speed}
+        return speed
+
+    def choose_first_stage_images(self, training_cost: float) -> int:
+        """Return the usual number, or fewer if the budget would try too few such networks."""
+        usual = self.full_training / fitted.FIRST_RUNGS_IN_A_FULL_TRAINING
+        affordable = self._worker_seconds * self.nominal_speed / training_cost / _FEWEST_CANDIDATES
+        return math.ceil(min(self.settings.first_stage_images or usual, affordable))
+
+    def choose_stage_seconds(self) -> float | None:
+        """Return the setting `train_time`, or less if the budget cannot pay for every generation.
+
+        In that case the length of a stage and the number of generations both grow with the square
+        root of the budget.
+        """
+        settings, seconds = self.settings, self._worker_seconds
+        if not (self.timed_stages and settings.train_time):
+            return None
+        stages = (settings.generations or math.inf) * (settings.offspring + _CHALLENGES)
+        affordable = max(seconds / stages, fitted.STAGE_SECONDS_SCALE * math.sqrt(seconds))
+        return min(settings.train_time, affordable) if settings.budget else settings.train_time
+
+    def images_after(self, stages: int) -> int:
+        """Return the images that a candidate should have seen after so many `stages`."""
+        first = self.journal.ledger.first_stage_images
+        assert first
+        return int(first * (stages if self.equal_stages else _GROWTH ** (stages - 1)))
+
+    def finishing_images(self, evaluations: int) -> int:
+        """Return each finalist's training in a counted run. It grows with what exploring took."""
+        return math.ceil(min(self.images_after(1) * evaluations / 2, 2 * self.full_training))
+
+    def seconds_to_explore(self) -> float:
+        """Return the time until exploring has to end, so that the finalists get their share."""
+        clock, settings = self.clock, self.settings
+        if not clock.round.budget:
+            return math.inf
+        reserved = (clock.length - (clock.round.ready_after or 0)) * settings.finishing_share
+        costs = [each.design.training_cost or 0 for each in self.journal.candidates[-100:]]
+        if costs and clock.left < reserved:  # On little data, finalists soon stop gaining.
+            images = fitted.FULL_TRAININGS_THAT_HELP * self.full_training * settings.finalists
+            useful = images * statistics.mean(costs) / self.speed / self.pool.concurrency
+            reserved = min(reserved, useful)
+        return clock.left - reserved
+
+    def has_time_for(self, candidate: Candidate) -> bool:
+        """Return whether the candidate's next stage would end before exploring does."""
+        images = self.images_after(len(candidate.stages) + 1) - (candidate.stages[-1].images or 0)
+        seconds = self.stage_seconds or images * (candidate.design.training_cost or 0) / self.speed
+        return seconds <= self.seconds_to_explore()
+
+    def next_stage(self, candidate: Candidate, images_before: int) -> TrainBudget:
+        """Return a whole stage, unless that would run far into the finalists' time."""
+        seconds = max(self.seconds_to_explore(), 0) + max(self.clock.left / 20, _LEAST_SECONDS)
+        if self.stage_seconds:
+            return TrainBudget(seconds=min(self.stage_seconds, seconds))
+        images = self.images_after(len(candidate.stages) + 1) - images_before
+        return TrainBudget(max(images, 1), seconds)
+
+    def affordable_training_cost(self) -> float:
+        """Return the training cost of the largest network that finishing could still train out.
+
+        A counted run has no clock. Unless it limits the size itself, the default budget decides.
+        """
+        settings, speed, share = self.settings, self.speed, self.settings.finishing_share
+        if self.stage_seconds:
+            return speed * self.stage_seconds / len(self.data.valid) / _VALIDATIONS_IN_A_STAGE
+        if math.isfinite(seconds := self.clock.length):
+            return speed * seconds * share * min(self.pool.capacity / 2, 1) / self.full_training
+        if settings.max_macs or settings.max_parameters:
+            return math.inf
+        return speed * DEFAULT_BUDGET * share / self.full_training
+
+    @property
+    def _worker_seconds(self) -> float:
+        """The time that is left for exploring, summed over the workers."""
+        return max(self.clock.left, 1) * (1 - self.settings.finishing_share) * self.pool.capacity

@@ -1,0 +1,1 @@
+"""Readers for each form of labelled images. `sources.read_source` chooses one."""

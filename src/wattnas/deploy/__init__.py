@@ -1,0 +1,1 @@
+"""The deploy target: the files that its runtime loads, their scores, and their cost."""

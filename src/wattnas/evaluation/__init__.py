@@ -1,0 +1,1 @@
+"""Scoring candidates, by training them or by looking them up, and finishing the finalists."""

@@ -1,0 +1,1 @@
+"""Charts of runs and predictors, as plain data that Plotly draws."""

@@ -1,0 +1,1 @@
+"""Running a command from start to finish: open the data and the run, and do its rounds."""

@@ -1,0 +1,193 @@
+"""The model that a search starts from: a candidate of a run, a phenotype, or any ONNX file."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from wattnas.architecture.network import Architecture
+from wattnas.architecture.phenotype import is_phenotype
+from wattnas.data.images import ImageData
+from wattnas.data.pixels.resize import ResizeRule
+from wattnas.data.readers.collection import choose_rule
+from wattnas.errors import UserError
+from wattnas.importers.onnx.adoption import adopt_onnx, check_weights
+from wattnas.inference.formats import refuse_other_formats
+from wattnas.orchestration.run_data import load_for_settings, split_record_of
+from wattnas.orchestration.space import build_space, grammar_name, has_own_grammar
+from wattnas.runs import folder as files
+from wattnas.runs.run import RunRecord
+from wattnas.settings.files import MAX_CHARACTERS, read_text
+from wattnas.settings.model import Settings, settings_of
+from wattnas.spaces.derivation import derive
+from wattnas.spaces.grammar_space import GrammarSpace
+from wattnas.spaces.origin_grammar import grammar_around
+from wattnas.spaces.space import Design
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StartModel:
+    """The model that a search starts from. `design` has a genotype in the text `grammar`.
+
+    `doubt` says why the scores of these weights may be too high.
+    """
+
+    design: Design
+    weights: bytes | None
+    grammar: str
+    doubt: str | None = None
+
+
+_Model = tuple[ImageData, Architecture, bytes | None, str | None]
+"""The data, the network, its weights and the doubt about them."""
+
+
+def with_inherited_split_settings(settings: Settings, folder: Path) -> Settings:
+    """Fill in the size, the fractions and the seed of the splits from the run to start from."""
+    if not settings.start_from:
+        return settings
+    origin = folder if files.has_results(folder) else _run_and_id(settings)[0]
+    earlier = settings_of(RunRecord.open(origin)) if files.is_run(origin) else settings
+    theirs = earlier.model_dump(include={"valid_fraction", "test_fraction", "size"})
+    theirs["split_seed"] = earlier.splitting_seed
+    unset = {name: value for name, value in theirs.items() if getattr(settings, name) is None}
+    return settings.model_copy(update=unset)
+
+
+def load_with_start_model(
+    source: Any, settings: Settings, grammar: str
+) -> tuple[ImageData, StartModel]:
+    """Return the images of `source` and the start model. `grammar` is the text of the grammar."""
+    data, architecture, weights, doubt = _read_model(source, settings)
+    grammar, design = _in_a_grammar(architecture, settings, data, grammar)
+    if not weights:
+        return data, StartModel(design, None, grammar)
+    check_weights(architecture, weights)
+    if doubt:
+        logger.warning(f"Scores with these weights may be too high. {doubt}")
+    # The genotype may have gained an early output, which only the model's descendants train.
+    design = replace(Design.of(architecture.within_size()), genotype=design.genotype)
+    return data, StartModel(design, weights, grammar, doubt)
+
+
+def _read_model(source: Any, settings: Settings) -> _Model:
+    text, path = str(settings.start_from).strip(), Path(str(settings.start_from)).expanduser()
+    folder, number = _run_and_id(settings)
+    is_spelled_out = is_phenotype(text)
+    has_weights = not is_spelled_out and (files.is_run(folder) or path.suffix.lower() == ".onnx")
+    if has_weights and settings.start_weights:
+        raise UserError(f"{text} has its own weights. --weights goes with a phenotype.")
+    if has_weights and files.is_run(folder):
+        return _from_run(source, RunRecord.open(folder), number, settings)
+    if not (has_weights or is_spelled_out):
+        refuse_other_formats(path)
+        if not path.is_file() or not _may_hold_phenotype(path):
+            raise UserError(
+                f"Cannot start from {text}. Give an ONNX file, a run, RUN:ID, or a phenotype "
+                "(layer:conv ...) as text or in a file, with any safetensors as --weights."
+            )
+    data = load_for_settings(source, settings)
+    if has_weights:
+        return data, *adopt_onnx(path, data), _unknown_training(path)
+    architecture = _parse(text if is_spelled_out else read_text(path), data)
+    if file := settings.start_weights:
+        return data, architecture, _read_weights(file), _unknown_training(file)
+    return data, architecture, None, None
+
+
+def _may_hold_phenotype(path: Path) -> bool:
+    """Return whether the file may hold a phenotype, and is not some framework's binary model."""
+    with path.open("rb") as stream:
+        return b"layer:" in stream.read(MAX_CHARACTERS).replace(b"\0", b"").lower()
+
+
+def _unknown_training(model: Path) -> str:
+    return f"It is unknown which images {model.name} was trained on; some may be held out here."
+
+
+def _from_run(source: Any, run: RunRecord, number: int | None, settings: Settings) -> _Model:
+    """Load a model of `run`. Each image keeps its split, since the weights have seen some."""
+    if number is None and not run.front:
+        raise UserError(f"{run.folder} has no model yet. Name a candidate, as in {run.folder}:0.")
+    candidate = run.front[-1] if number is None else run.candidate(number)
+    facts, text = run.header.data, candidate.design.architecture
+    weights = files.read_file(run.folder, files.latest_weights(candidate), run.ledger)
+    earlier = split_record_of(run, source)
+    if not (weights and facts.resize):
+        logger.warning(
+            f"{run.folder} has no weights of candidate {candidate.id}: it trains afresh."
+        )
+        data = load_for_settings(source, settings, earlier=earlier)
+        return data, _parse(text, data), None, None
+
+    rule = ResizeRule.from_json(facts.resize)
+    if settings.size != settings_of(run).size:
+        size = choose_rule([(rule.width, rule.height)], rule.channels, settings.size)
+        rule = replace(rule, height=size.height, width=size.width)
+    data = load_for_settings(source, settings, rule, earlier)
+    architecture = _parse(text, data)
+    if facts.classes != data.classes or architecture.parameters != candidate.design.parameters:
+        raise UserError(
+            f"{run.folder} was trained on other classes or another size of image. "
+            "To start from its network alone, give the phenotype that `wattnas show --json` prints."
+        )
+    if earlier and not (data.findings and data.findings.has_altered_images):
+        return data, architecture, weights, run.doubt(candidate)
+    cause = "were cropped or tilted since" if earlier else "are unknown, as its data has changed"
+    doubt = f"{run.folder.name}'s training images {cause}; some may be held out here."
+    return data, architecture, weights, doubt
+
+
+def _run_and_id(settings: Settings) -> tuple[Path, int | None]:
+    text = str(settings.start_from)
+    if is_phenotype(text):
+        return Path(files.DATABASE), None  # This is no run, and unlike `text` is a valid path.
+    if match := re.fullmatch(r"(.+):([0-9]{1,9})", text):
+        return Path(match[1]).expanduser(), int(match[2])
+    return Path(text).expanduser(), None
+
+
+def _read_weights(path: Path) -> bytes:
+    try:
+        safetensors.numpy.load(content := path.read_bytes())
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except SafetensorError:
+        raise UserError(
+            f"{path} is not a safetensors file. Export other weights, with their model, to ONNX."
+        ) from None
+    return content
+
+
+def _in_a_grammar(
+    architecture: Architecture, settings: Settings, data: ImageData, grammar: str
+) -> tuple[str, Design]:
+    """Return a grammar and the network's design in it. A built-in grammar gains missing rules."""
+
+    def derived(space: GrammarSpace) -> Design:
+        rng, shape = Random(settings.seed), space.image_shape
+        genotype = derive(str(architecture), space.grammar, space.structure, rng, shape)
+        return space.design(replace(genotype, from_origin=True))
+
+    space = build_space(grammar, settings, data)
+    try:
+        return grammar, derived(space)
+    except UserError:
+        if has_own_grammar(settings):
+            raise
+    logger.info(f"{grammar_name(settings)} cannot spell the start model, so rules are added.")
+    rules, structure = grammar_around(architecture)
+    grammar = f"{grammar}\n{rules}"
+    settings = settings.model_copy(update={"structure": structure})
+    return grammar, derived(build_space(grammar, settings, data))
+
+
+def _parse(text: str, data: ImageData) -> Architecture:
+    return Architecture.parse(text, data.resize.shape, len(data.classes))

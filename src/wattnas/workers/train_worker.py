@@ -1,0 +1,132 @@
+"""What a worker does to a network: it trains it, and scores it."""
+
+import pickle
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Literal
+
+import torch
+from torch.nn import functional
+
+from wattnas.architecture.layers import LAYERS
+from wattnas.architecture.network import Architecture
+from wattnas.data.augmentation import Augmentation
+from wattnas.data.images import ImageData
+from wattnas.deploy.validator import Validation, Validator
+from wattnas.errors import UserError
+from wattnas.training import metrics
+from wattnas.training.batches import TrainingSet
+from wattnas.training.device import fastest_dtype, occupy
+from wattnas.training.eager import EagerModel
+from wattnas.training.inheritance import inherit
+from wattnas.training.modules import Network
+from wattnas.training.trainer import DivergedError, TrainBudget, TrainResult, train
+from wattnas.training.weights import load_network, save_weights
+from wattnas.workers.config import Failure, WorkerConfig
+
+
+@dataclass(frozen=True)
+class JobResult:
+    weights: bytes
+    training: TrainResult
+    validation: Validation | None = None
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    """The task of training one network, on all training images or on `subset` of them.
+
+    It starts from `weights`, or from what fits of a `donor`'s architecture and weights, or afresh.
+    `then` says whether the network is validated afterwards, or tested as a finalist. One that only
+    pauses is still tested if its recipe has ended its training.
+    """
+
+    architecture: str
+    budget: TrainBudget
+    seed: int = 0
+    augmentation: Augmentation = Augmentation()  # noqa: RUF009 (it is frozen)
+    weights: bytes | None = None
+    images_before: int = 0
+    subset: int | None = None
+    threads: int = 1
+    then: Literal["pause", "validate", "test"] = "validate"
+    donor: tuple[str, bytes] | None = None
+
+    def __call__(self, config: WorkerConfig) -> JobResult | Failure:
+        try:
+            return _worker(config).run(self)
+        except DivergedError as error:
+            return Failure(f"diverged: {error}")
+
+
+class TrainWorker:
+    """Holds a run's images on one device, for as long as its config stays the same."""
+
+    def __init__(self, config: WorkerConfig) -> None:
+        self._data, device = ImageData.open(config.data_folder), config.slot.device
+        self._memory_bytes = config.slot.memory_bytes // config.sharing
+        if device != "cpu" and self._data.train.images.nbytes > self._memory_bytes / 2:
+            raise UserError(
+                f"The images would take over half of {device}. "
+                "Give a smaller --size, or fewer --workers."
+            )
+        occupy(device, self._memory_bytes)
+        self._device, self._dtype = torch.device(device), fastest_dtype(device)
+        self._most_threads = config.sharing
+        self._validator = Validator(self._data, config.metric, config.cascade_tolerance, device)
+        balancing = metrics.BALANCING[config.metric]
+        self._training_set = TrainingSet.on(self._device, self._data.train, balancing)
+        self._statistics = self._training_set.statistics()
+        torch.set_flush_denormal(True)  # Dying weights would otherwise slow a CPU many times over.
+        LAYERS.update(pickle.loads(config.layers) if config.layers else {})
+
+    def run(self, job: TrainJob) -> JobResult:
+        torch.set_num_threads(min(job.threads, self._most_threads))
+        torch.manual_seed(job.seed)
+        architecture = self._parse(job.architecture)
+        network = self._network(architecture, job).to(self._device)
+        training = train(
+            network,
+            architecture.recipe,
+            self._training_set.subset(job.subset) if job.subset else self._training_set,
+            job.budget,
+            augmentation=job.augmentation,
+            dtype=self._dtype,
+            images_before=job.images_before,
+            validation_loss=partial(self._validation_loss, network),
+        )
+        weights = save_weights(network)
+        if job.then == "pause" and not training.stopped_early:
+            return JobResult(weights, training)
+        score = self._validator.validate if job.then == "validate" else self._validator.test
+        return JobResult(weights, training, score(architecture, weights))
+
+    def _parse(self, architecture: str) -> Architecture:
+        return Architecture.parse(architecture, self._data.resize.shape, len(self._data.classes))
+
+    def _network(self, architecture: Architecture, job: TrainJob) -> Network:
+        # Training holds the weights, their gradients and two moments, and each activation twice.
+        batch_size = min(architecture.recipe.batch_size, len(self._training_set))
+        needed = 4 * (4 * architecture.parameters + 2 * batch_size * architecture.activations)
+        if needed > self._memory_bytes:
+            raise MemoryError(f"it would need about {needed / 1e9:,.1f} GB")
+        if job.weights:
+            return load_network(architecture, job.weights)
+        network = Network(architecture)
+        network.mean, network.deviation = self._statistics
+        network.prime()
+        if job.donor:
+            donor = self._parse(job.donor[0])
+            inherit(network, architecture, load_network(donor, job.donor[1]), donor)
+        return network
+
+    def _validation_loss(self, network: Network) -> float:
+        labels = torch.from_numpy(self._data.valid.labels)
+        outputs = EagerModel(network).logits(self._data.valid.images)
+        return sum(functional.cross_entropy(logits, labels).item() for logits in outputs)
+
+
+@lru_cache(maxsize=1)
+def _worker(config: WorkerConfig) -> TrainWorker:
+    _worker.cache_clear()  # The old worker goes first, or a GPU would hold the images twice.
+    return TrainWorker(config)
