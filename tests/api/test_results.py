@@ -88,7 +88,9 @@ class Gate(Layer):
         gate = op.Convolution(source.channels, op.Window((1, 1)), activation="sigmoid")
         return source.then(op.Combine("multiply"), means.then(gate))
 
-data = torch.utils.data.TensorDataset(torch.rand(60, 3, 6, 6), torch.arange(60) % 3 * 5)
+labels = torch.arange(60) % 3
+images = torch.rand(60, 3, 6, 6) * torch.eye(3)[labels, :, None, None]
+data = torch.utils.data.TensorDataset(images, labels * 5)
 text = "layer:conv-block layer:gate layer:fc"
 pick = wattnas.train(data, text, out="run", budget="1s", workers=1, augmentation={"shift": 0})
 print(pick.parameters, pick.source.header.data.classes)

@@ -70,7 +70,7 @@ QUICK = {
     "workers": 1,
     "device": "cpu",
     "finalists": 1,
-    "first_stage_images": 128,
+    "first_stage_images": 1024,
     "augmentation": {"shift": 0},
 }
 READY_RUNS = ("runs/baseline", "runs/cifar", "runs/power", "runs/random", "runs/thesis")

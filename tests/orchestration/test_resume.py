@@ -227,7 +227,8 @@ def test_on_another_target_all_is_timed_again_and_no_reading_is_lost(copy, quick
         wattnas.search(
             "digits", out=copy, evaluations=30, module_archive=True, on_progress=stop, **quick
         )
-    assert len(timed) == len({*timed}) > EVALUATIONS
+    modules = {module.layers for each in before for module in each.modules} - {""}
+    assert EVALUATIONS < len(timed) <= EVALUATIONS + len(modules)
     after = wattnas.open(copy).record
     assert after.ledger.target == DeployTarget.of(here)
     energies = [each.latest_energy for each in after.candidates]

@@ -22,7 +22,7 @@ from wattnas.data.splitting.split_record import UNKNOWN, SplitRecord, sketches_o
 
 logger = logging.getLogger(__name__)
 
-_CACHED_FROM = 2000  # images
+_CACHED_FROM, _ANNOUNCED_FROM = 1000, 4000  # images
 _CACHE_FORMAT = 2  # Raise this when the same images would get other twins or sketches.
 
 
@@ -80,6 +80,7 @@ def _compare(pictures: Pictures, labels: Indices, fingerprint: str) -> tuple[Ind
         entry = cache_folder() / "twins" / f"{fingerprint}-{_CACHE_FORMAT}.npz"
         if cached := read_cached(entry, lambda stored: (stored["twins"], stored["sketches"])):
             return cached
+    if pictures.count >= _ANNOUNCED_FROM:
         logger.info(f"Looking for near-copies among {pictures.count:,} images")
     descriptors = pictures.descriptors()
     twins = find_near_copies(pictures, descriptors, labels)
