@@ -17,7 +17,7 @@ from wattnas.errors import UserError
 _NOT_CLASSES = (".", "__", "@", "$")  # Hidden and system folders start so.
 _PROJECT_FOLDERS = frozenset({"doc", "docs", "logs", "models", "runs", "weights", "checkpoints"})
 _PROJECT_SUFFIXES = frozenset(
-    {".txt", ".csv", ".xlsx", ".xls", ".ods", ".parquet", ".db", ".ini"}
+    {".txt", ".csv", ".xlsx", ".xls", ".ods", ".parquet", ".db", ".sqlite", ".ini"}
     | {".onnx", ".tflite", ".safetensors", ".pt", ".pth"}
 )
 
