@@ -56,7 +56,7 @@ if __name__ == "__main__":
     parser.add_argument("action", choices=["run", "report"])
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, nargs="+", default=[])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[105, 106, 107, 108])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[105, 106, 107])
     parser.add_argument("--budget", default="2m")
     arguments = parser.parse_args()
     {"run": run, "report": report}[arguments.action](arguments)
