@@ -41,6 +41,7 @@ benchmarks: .venv/installed
 	$(BENCH)/near_copies.py $(PHOTOS:%=%/train) $(OUT)/cifar10-sample/train fashion-mnist
 	$(BENCH)/scores.py run $(OUT)/scores --data $(PHOTOS)
 	$(BENCH)/scores.py report $(OUT)/scores
+	$(BENCH)/fine_tuning.py $(OUT)/tuned $(OUT)/flowers $(OUT)/trash
 	$(BENCH)/image_search.py report $(OUT)/images --plot $(OUT)/front.html
 
 # Everything that needs an NVIDIA GPU, one check at a time. One that fails does not stop the rest.

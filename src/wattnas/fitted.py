@@ -31,3 +31,6 @@ MARGIN_FOR_SAMPLING, SHARE_OF_SELECTION_LUCK = 0.6, 0.2
 # with its original's this well; under 16 pixels, different digits already reach 0.99.
 AGREEMENT_OF_A_COPY, AGREEMENT_OF_A_TINY_COPY = 0.88, 0.995
 DISAGREEMENT_BESIDE_LOOKALIKES = 0.15  # A copy differs at most this share as much as they do.
+
+# The best of three rates, on the training folders of flowers and trash ("Fine-tuning").
+FINE_TUNING_RATE = 0.001

@@ -79,3 +79,15 @@ def test_any_network_can_inherit_from_any_other(seed):
     )
     for child in (space.mutate(parent, rng), space.mutate(parent, rng), space.sample(rng)):
         assert heir_of(donor, child.architecture)(IMAGES).isfinite().all()
+
+
+def test_a_narrower_residual_sum_adds_channels_that_belong_together():
+    text = "layer:conv num-filters:{0} filter-shape:3 layer:conv num-filters:{0} filter-shape:1 "
+    text += "layer:add input:0,1 layer:pool-global layer:fc"
+    donor = built(text.format(6))
+    first, second, head = (donor[0].state_dict()[f"steps.{at}.weight"] for at in (0, 1, 5))
+    # Only the last three channels are read. Alone, the second layer would keep the first three.
+    first[:3], first[3:], second[:, :3], head[:, :3] = 0, first[3:] * 50, 0, 0
+    second[:3] *= 5
+    outputs = heir_of(donor, text.format(3))(IMAGES)
+    torch.testing.assert_close(outputs, donor[0](IMAGES), atol=1e-3, rtol=1e-4)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from wattnas.api import results
 from wattnas.api.plugins import load_plugins
 from wattnas.api.results import Pick, Run
 from wattnas.api.tables import as_table
+from wattnas.architecture.backbones import backbone_of, spelled_out
 from wattnas.budget.clock import Progress
+from wattnas.data.augmentation import FOR_PHOTOS
 from wattnas.data.images import ImageData
 from wattnas.data.readers.named import fetch_named
 from wattnas.errors import UserError
@@ -19,9 +22,12 @@ from wattnas.runs.folder import is_run, read_run
 from wattnas.settings.files import read_config
 from wattnas.settings.model import FREE_ON_RESUME, Settings
 from wattnas.spaces.table import Table
+from wattnas.training.pretrained import fetch_backbone
 
 Location = str | os.PathLike[str]
 OnProgress = Callable[[Progress], None]
+
+_FOR_A_BACKBONE = {"size": 160, "augmentation": asdict(FOR_PHOTOS)}
 
 
 def search(
@@ -100,7 +106,7 @@ def train(
     on_progress: OnProgress = lambda progress: None,
     **settings: Any,
 ) -> Pick:
-    """Train out one network: a phenotype, or the id of a candidate of the run `out`.
+    """Train out one network: a phenotype, a backbone, or the id of a candidate of the run `out`.
 
     The budget is that network's own, summed over every `train` on it. A run's other settings hold.
     """
@@ -110,13 +116,16 @@ def train(
         stored = read_run(folder)[0].settings
         # A run never names code to load; and its grammar is inside it, wherever that came from.
         stored = {key: value for key, value in stored.items() if key not in FREE_ON_RESUME}
-    chosen = _settings(config, settings, stored)
+    if isinstance(architecture, str):
+        architecture = spelled_out(architecture)
+    backbone = backbone_of(str(architecture))
+    chosen = _settings(config, settings, stored or (_FOR_A_BACKBONE if backbone else {}))
     if chosen.evaluations:
         raise UserError("Training one network takes a budget, not a number of evaluations.")
 
     from wattnas.orchestration.images import train_network
 
-    started += _download(data)
+    started += _download(data, backbone)
     number = train_network(data, folder, chosen, architecture, started, on_progress)
     return results.open(folder)[number]
 
@@ -131,9 +140,11 @@ def load_data(data: Any, *, config: Location | None = None, **settings: Any) -> 
     return load_for_settings(data, _settings(config, settings))
 
 
-def _download(data: Any) -> float:
-    """Fetch `data` if it is a name, and return the seconds that took, which no budget pays for."""
+def _download(data: Any, backbone: str | None = None) -> float:
+    """Fetch named data and weights, and return the seconds that took, which no budget pays for."""
     started = time.monotonic()
+    if backbone:
+        fetch_backbone(backbone)
     if isinstance(data, str):
         fetch_named(data)
         if data == nasbench.NAME and not Path(data).exists():

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, PositiveInt
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from wattnas.architecture import operations as op
 from wattnas.architecture.operations import ActivationName, Node, Shape, Window
@@ -250,3 +250,62 @@ class GlobalPooling(Layer):
 
     def build(self, source: Node) -> Node:
         return source.then(op.Pool("mean", Window(op.plane(source.shape))))
+
+
+# The blocks of MobileNets.
+
+_OddSideOrZero = Annotated[int, Field(ge=0, le=MAX_SIDE), AfterValidator(lambda n: n and _odd(n))]
+
+
+def _normed(source: Node, width: int, window: Window, act: ActivationName, groups: int = 1) -> Node:
+    return source.then(op.Convolution(width, window, groups, norm=True, activation=act, scale=True))
+
+
+class ConvNorm(Layer):
+    """A convolution, a batch norm with a learnt scale, and an activation."""
+
+    kind = "conv-norm"
+    num_filters: PositiveInt
+    filter_shape: OddSide = 3
+    stride: Side = 1
+    act: ActivationName = "relu"
+
+    def build(self, source: Node) -> Node:
+        window = Window.centred(self.filter_shape, self.stride)
+        return _normed(source, self.num_filters, window, self.act)
+
+
+class InvertedResidual(Layer):
+    """The block of MobileNets, which is added to its input where both have the same shape.
+
+    It is a depthwise convolution of side `first-filter`, an expansion to `hidden` channels, a
+    depthwise convolution of side `filter-shape`, a squeeze-and-excite gate of `squeeze` units, and
+    a projection to `num-filters` channels. A zero leaves any part but the last out.
+    """
+
+    kind = "inverted"
+    num_filters: PositiveInt
+    hidden: NonNegativeInt = 0
+    filter_shape: _OddSideOrZero = 3
+    stride: Side = 1
+    squeeze: NonNegativeInt = 0
+    first_filter: _OddSideOrZero = 0
+    act: ActivationName = "relu"
+
+    def build(self, source: Node) -> Node:
+        x, pixel = source, Window((1, 1))
+        if self.first_filter:
+            window = Window.centred(self.first_filter, 1 if self.filter_shape else self.stride)
+            x = _normed(x, x.channels, window, "linear", groups=x.channels)
+        if self.hidden:
+            x = _normed(x, self.hidden, pixel, self.act)
+        if self.filter_shape:
+            window = Window.centred(self.filter_shape, self.stride)
+            x = _normed(x, x.channels, window, self.act, groups=x.channels)
+        if self.squeeze:
+            gate = GlobalPooling().build(x)
+            gate = gate.then(op.Convolution(self.squeeze, pixel, bias=True, activation="relu"))
+            gate = gate.then(op.Convolution(x.channels, pixel, bias=True, activation="hard_gate"))
+            x = x.then(op.Combine("multiply"), gate)
+        x = _normed(x, self.num_filters, pixel, "linear")
+        return source.then(op.Combine("add"), x) if x.shape == source.shape else x

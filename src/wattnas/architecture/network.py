@@ -13,7 +13,7 @@ from wattnas.architecture.layers import FullyConnected, Layer, layer_named
 from wattnas.architecture.operations import MisfitError, Node, Shape, Window
 from wattnas.architecture.options import Options
 from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype
-from wattnas.architecture.recipe import Recipe, read_recipe
+from wattnas.architecture.recipe import FineTune, Recipe, read_recipe
 from wattnas.errors import UserError
 
 MAX_PARAMETERS = MAX_ACTIVATIONS = 10**9
@@ -27,7 +27,8 @@ class Architecture:
 
     `nodes` run in order, from the image to the logits. `notes` say where the network differs from
     the phenotype that it was read from. With a `middle_point`, `early` is the network that is cut
-    after that layer: all its nodes but its own output layer are among `nodes`.
+    after that layer: all its nodes but its own output layer are among `nodes`. Training leaves the
+    first `frozen_steps` nodes after the image as they are.
     """
 
     layers: tuple[LayerText, ...]
@@ -36,6 +37,7 @@ class Architecture:
     notes: tuple[str, ...]
     middle_point: int | None = None
     early: "Architecture | None" = None
+    frozen_steps: int = 0
 
     @classmethod
     def parse(cls, text: str, image_shape: Shape, classes: int) -> Self:
@@ -49,6 +51,8 @@ class Architecture:
         *hidden, last = _needed(built)
         cut = _cut(wanted_cut, hidden, notes)
         full = cls(_reachable(built), recipe, _in_running_order(outputs[last]), tuple(notes))
+        if isinstance(recipe, FineTune) and (frozen := hidden[: recipe.frozen]):
+            full = replace(full, frozen_steps=full.nodes.index(outputs[frozen[-1]]))
         if cut is None:
             return full
         head = outputs[cut].flattened().then(outputs[last].operation)

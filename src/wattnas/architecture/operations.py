@@ -25,6 +25,8 @@ ActivationName = Literal[
     "mish",
     "sigmoid",
     "hard_sigmoid",
+    "hard_gate",
+    "hard_swish",
     "tanh",
     "softplus",
     "softsign",
@@ -34,6 +36,7 @@ ActivationName = Literal[
 _ACTIVATIONS = get_args(ActivationName)
 
 NORM_EPSILON = 1e-3
+_SCALED_NORM_EPSILON = 1e-5
 
 
 class MisfitError(Exception):
@@ -118,7 +121,8 @@ class Convolution(Operation):
     """A convolution, then optionally a 2x2 max pool, a batch norm, and an activation.
 
     The norm learns a shift but no scale. Its factor is thus positive and folds into the kernel on
-    export even across the pool, which lets training normalise a quarter of the values.
+    export even across the pool, which lets training normalise a quarter of the values. With
+    `scale` and no pool, the norm is PyTorch's own, which pretrained networks have.
     """
 
     channels: int
@@ -128,9 +132,16 @@ class Convolution(Operation):
     pool: bool = False
     norm: bool = False
     activation: ActivationName = "linear"
+    scale: bool = False
+
+    @property
+    def epsilon(self) -> float:
+        return _SCALED_NORM_EPSILON if self.scale else NORM_EPSILON
 
     def __post_init__(self) -> None:
         _check_counts("the number of channels or groups", self.channels, self.groups)
+        if self.scale and (self.pool or not self.norm):
+            raise ValueError("a scale needs a norm, and no pool")
         _check_choice(self.activation, _ACTIVATIONS)
 
     def shape(self, *inputs: Shape) -> Shape:
@@ -140,7 +151,7 @@ class Convolution(Operation):
         return HALVING_POOL.shape(shape) if self.pool else shape
 
     def parameters(self, source: Shape) -> int:
-        return self._kernel(source) + self.channels * (self.bias + self.norm)
+        return self._kernel(source) + self.channels * (self.bias + self.norm + self.scale)
 
     def macs(self, source: Shape) -> int:
         return self._kernel(source) * prod(self.window.positions(source))

@@ -3,13 +3,20 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from wattnas.architecture.backbones import backbone_named
 from wattnas.architecture.options import Options
 from wattnas.errors import UserError, suggest
+from wattnas.fitted import FINE_TUNING_RATE
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0)]
+
+
+def _known(backbone: str) -> str:
+    backbone_named(backbone.lower())
+    return backbone.lower()
 
 
 class Muon(Options):
@@ -25,6 +32,17 @@ class AdamW(Options):
     lr: PositiveFloat = 0.005
     weight_decay: Rate = 0.05
     batch_size: PositiveInt = 128
+
+
+class FineTune(Options):
+    """AdamW from the weights of a `backbone`, of which the first `frozen` layers do not change."""
+
+    learning: Literal["fine-tune"] = "fine-tune"
+    backbone: Annotated[str, AfterValidator(_known)]
+    frozen: NonNegativeInt = 0
+    lr: PositiveFloat = FINE_TUNING_RATE
+    weight_decay: Rate = 0.01
+    batch_size: PositiveInt = 32
 
 
 class DenserRecipe(Options):
@@ -55,7 +73,7 @@ class RmsProp(DenserRecipe):
     rho: Fraction = 0.9
 
 
-Recipe = Muon | AdamW | GradientDescent | Adam | RmsProp
+Recipe = Muon | AdamW | FineTune | GradientDescent | Adam | RmsProp
 
 _RECIPES: dict[str, type[Recipe]] = {
     recipe.model_fields["learning"].default: recipe for recipe in get_args(Recipe)

@@ -161,7 +161,8 @@ def train(
     data: Annotated[str, typer.Argument(metavar="DATA", help=f"{_IMAGES}.")],
     out: Annotated[Path, _option("A new folder, or a run to add to.", "DIR")],
     architecture: Annotated[
-        str | None, _option('Its layers, such as "layer:conv-block layer:fc".', "TEXT")
+        str | None,
+        _option('Layers ("layer:conv-block layer:fc") or a backbone (mobilenetv3-small).', "TEXT"),
     ] = None,
     number: Annotated[int | None, _option("A candidate of DIR to continue.", "N", "--id")] = None,
     budget: Budget = None,

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from wattnas.architecture import operations as op
+from wattnas.architecture.backbones import BACKBONES, LICENCE
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import ActivationName, Node, Window
+from wattnas.architecture.recipe import FineTune
 from wattnas.inference.card import CASCADE_KEY, ModelCard
 from wattnas.inference.part import PartName
 from wattnas.training.partition import partition
@@ -18,7 +20,7 @@ from wattnas.training.partition import partition
 Weights = Mapping[str, NDArray[Any]]
 """The state of a `Network`, by name."""
 
-_OPERATORS = {"hard_sigmoid": "HardSigmoid", "exponential": "Exp"}
+_OPERATORS = {"hard_sigmoid": "HardSigmoid", "hard_swish": "HardSwish", "exponential": "Exp"}
 _OPSET = 17
 _IR_VERSION = 8  # This is the oldest version with that opset, so old runtimes open the file.
 
@@ -39,6 +41,8 @@ def to_onnx(
     values = {image: graph.normalised("images", weights)}
     graph.probabilities(first, weights, values)
     metadata = {**card.to_metadata(), "architecture": str(first)}
+    if isinstance(recipe := architecture.recipe, FineTune):
+        metadata |= {"backbone": BACKBONES[recipe.backbone].repository, "backbone_licence": LICENCE}
     if part == "cascade":
         assert threshold is not None
         _add_late_branch(
@@ -156,7 +160,9 @@ class _Graph:
     def convolution(self, x: str, operation: op.Convolution, weights: Weights) -> str:
         kernel, bias = weights["weight"], weights.get("bias", np.zeros(operation.channels))
         if operation.norm:
-            factor = 1 / np.sqrt(weights["norm.variance"] + op.NORM_EPSILON)
+            factor = weights.get("norm.scale", 1) / np.sqrt(
+                weights["norm.variance"] + operation.epsilon
+            )
             kernel = kernel * factor[:, None, None, None]
             bias = (bias - weights["norm.mean"]) * factor + weights["norm.shift"]
         terms = self.constant(kernel), self.constant(bias)
@@ -188,6 +194,8 @@ class _Graph:
                 return self.add("Mul", x, self.add("Sigmoid", x))
             case "mish":
                 return self.add("Mul", x, self.add("Tanh", self.add("Softplus", x)))
+            case "hard_gate":
+                return self.add("HardSigmoid", x, alpha=1 / 6)
             case "softmax":
                 return self.add("Softmax", x, axis=1)
         return self.add(_OPERATORS.get(name, name.capitalize()), x)

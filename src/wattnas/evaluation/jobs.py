@@ -1,9 +1,11 @@
 """Running training jobs on the workers, and turning their results into records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from wattnas.architecture.backbones import backbone_of
 from wattnas.data.images import ImageData
 from wattnas.runs.records import Stage
+from wattnas.training.pretrained import pretrained
 from wattnas.workers.config import Failure
 from wattnas.workers.pool import WorkerPool
 from wattnas.workers.train_worker import JobResult, TrainJob
@@ -18,6 +20,10 @@ class JobRunner:
 
     def run(self, job: TrainJob, training_cost: float, retry: bool = True) -> JobResult | Failure:
         """Do `job` on a worker and wait for it. Its network has `training_cost`."""
+        if not (job.weights or job.donor) and (name := backbone_of(job.architecture)):
+            job = replace(
+                job, donor=pretrained(name, self.data.resize.shape, len(self.data.classes))
+            )
         valid, test = len(self.data.valid), len(self.data.test)
         scored = {"pause": 0, "validate": valid, "test": valid + test}[job.then]
         training = min(job.budget.seconds, job.budget.images * training_cost / _SLOWEST_SPEED)

@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import Split
@@ -48,7 +49,8 @@ class TrainingSet:
             while len(order) < size:
                 order = torch.cat([order, self._epoch()])
             indices, order = order[:size], order[size:]
-            yield _augmented(self.images.index_select(0, indices), augmentation), indices
+            images = _shifted(self.images.index_select(0, indices), augmentation)
+            yield _relit(_cropped(images, augmentation.crop), augmentation), indices
 
     def _epoch(self) -> Tensor:
         device = self.labels.device
@@ -57,9 +59,9 @@ class TrainingSet:
         return indices[torch.randperm(len(indices), device=device)]
 
 
-def _augmented(images: Tensor, augmentation: Augmentation) -> Tensor:
+def _shifted(images: Tensor, augmentation: Augmentation) -> Tensor:
     """Shift each image by its own amount, repeating its edge, and mirror half of the images."""
-    if augmentation == Augmentation():
+    if not (augmentation.shift or augmentation.mirror):
         return images
     count, height, width, channels = images.shape
     device, shift = images.device, augmentation.shift
@@ -71,3 +73,34 @@ def _augmented(images: Tensor, augmentation: Augmentation) -> Tensor:
     sources = (rows[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
     pixels = images.view(count, -1, channels).gather(1, sources.expand(-1, -1, channels))
     return pixels.view(images.shape)
+
+
+def _cropped(images: Tensor, share: float) -> Tensor:
+    """Cut up to `share` off each image's height and width, and stretch what is left to fit."""
+    if not share:
+        return images
+    cut, place = torch.rand(2, len(images), 2, device=images.device)
+    cut = share * cut.lerp(cut[:, :1], 0.7)  # Both sides lose about as much, so shapes are kept.
+    warps = torch.cat([torch.diag_embed(1 - cut), (cut * (2 * place - 1))[..., None]], dim=2)
+    planes = images.float().permute(0, 3, 1, 2)
+    grid = functional.affine_grid(warps, list(planes.shape), align_corners=False)
+    planes = functional.grid_sample(planes, grid, padding_mode="border", align_corners=False)
+    return planes.permute(0, 2, 3, 1).contiguous()
+
+
+def _relit(images: Tensor, augmentation: Augmentation) -> Tensor:
+    """Change each image's brightness, contrast and saturation by its own amounts."""
+    shares = augmentation.brightness, augmentation.contrast, augmentation.colour
+    if not any(shares):
+        return images
+    count, channels, images = len(images), images.shape[3], images.float()
+    draws = 2 * torch.rand(3, count, 1, 1, device=images.device) - 1
+    brightness, contrast, colour = (
+        1 + share * own for share, own in zip(shares, draws, strict=True)
+    )
+    # All three are linear in the pixels, so together they are one product and one sum.
+    mixing = colour * torch.eye(channels, device=images.device) + (1 - colour) / channels
+    offset = (1 - contrast) * images.mean((1, 2, 3)).view(count, 1, 1)
+    pixels = images.view(count, -1, channels)
+    relit = torch.baddbmm(brightness * offset, pixels, brightness * contrast * mixing)
+    return relit.clamp_(0, 255).view(images.shape)

@@ -41,12 +41,15 @@ def inherit(
         own: _Names = [(node, channel) for channel in range(node.channels)]
         old_names[node] = own if _mixes_channels(node) else _incoming(node, old_names)
 
+    strengths = _strengths(old_steps)
+    if architecture.early and original.early:
+        strengths |= _strengths([matches[steps[-1][0]]])
     for node, module in steps:
         incoming = kept = _incoming(node, names)
         if node in matches:
             old_node, old = matches[node]
             inputs = _pairs(incoming, _incoming(old_node, old_names))
-            outputs = _copy((node, module), (old_node, old), inputs)
+            outputs = _copy((node, module), (old_node, old), inputs, strengths.get(old_node))
             if _mixes_channels(node):
                 kept = [(old_node, channel) for channel in outputs]
         elif isinstance(module, Dense):
@@ -75,6 +78,30 @@ def _matches(steps: list[_Step], old_steps: list[_Step]) -> Iterator[tuple[Node,
             if match := next((each for each in waiting if _kind(each[0]) == _kind(node)), None):
                 waiting.remove(match)
                 yield node, match
+
+
+def _strengths(steps: list[_Step]) -> dict[Node, Tensor]:
+    """Return how strong each output channel is, for every node that mixes channels.
+
+    Nodes whose outputs are added or multiplied share one ranking. A narrower network then keeps
+    the same channels of each, which are the ones that belong together.
+    """
+    norms = {
+        node: module.get_parameter("weight").flatten(1).norm(dim=1)
+        for node, module in steps
+        if _mixes_channels(node)
+    }
+    tied: dict[Node, set[Node]] = {}  # the nodes whose channels each node carries
+    for node, _ in steps:
+        joins = isinstance(node.operation, op.Concatenate | op.Flatten)
+        sources = () if joins else (tied.get(each, set()) for each in node.inputs)
+        tied[node] = {node} if node in norms else set().union(*sources)
+        if isinstance(node.operation, op.Combine):
+            tied |= {each: tied[node] for each, own in tied.items() if own & tied[node]}
+    return {
+        node: torch.stack([each for other, each in norms.items() if other in tied[node]]).sum(0)
+        for node in norms
+    }
 
 
 def _kind(node: Node) -> tuple[type, bool]:
@@ -110,12 +137,13 @@ def _pairs(ours: _Names, theirs: _Names) -> tuple[list[int], list[int]]:
     return [*shared], [*shared.values()]
 
 
-def _copy(step: _Step, old_step: _Step, inputs: tuple[list[int], list[int]]) -> list[int]:
+def _copy(
+    step: _Step, old_step: _Step, inputs: tuple[list[int], list[int]], strengths: Tensor | None
+) -> list[int]:
     """Copy the weights of `old_step` into `step`, and return the old output channels taken."""
     (node, module), (columns, old_columns) = step, inputs
     weights, old_weights = module.state_dict(), old_step[1].state_dict()
-    if _mixes_channels(node):
-        strengths = old_weights["weight"].flatten(1).norm(dim=1)
+    if strengths is not None:
         old_rows = sorted(strengths.topk(min(node.channels, len(strengths))).indices.tolist())
         rows = [*range(len(old_rows))]
     else:

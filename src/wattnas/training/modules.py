@@ -7,6 +7,7 @@ precision of a training run is chosen in one place: `Network.outputs`.
 from collections.abc import Callable
 from functools import partial
 from math import prod, sqrt
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +33,7 @@ class Network(nn.Module):
         self.register_buffer("deviation", torch.full((channels,), 255.0))
         nodes, self._sources = zip(*architecture.wiring(), strict=True)
         self.steps = nn.ModuleList(map(_module, nodes))
+        self._frozen_steps = architecture.frozen_steps
         self.early = None
         if early := architecture.early:
             shared = [node for node in early.nodes if node in architecture.nodes]
@@ -42,6 +44,12 @@ class Network(nn.Module):
     def heads(self) -> list[nn.Module]:
         """The output layers: the last step, then the early output's layer if there is one."""
         return [self.steps[-1]] if self.early is None else [self.steps[-1], self.early]
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen steps get no gradients, and their norms keep their statistics."""
+        super().train(mode)
+        self.steps[: self._frozen_steps].eval().requires_grad_(not mode)
+        return self
 
     @torch.no_grad()
     def prime(self) -> None:
@@ -77,7 +85,7 @@ class Convolution(nn.Module):
         kernel = _he_normal(channels, inputs // operation.groups, *size)
         self.weight = nn.Parameter(kernel.contiguous(memory_format=torch.channels_last))
         self.bias = nn.Parameter(torch.zeros(channels)) if operation.bias else None
-        self.norm = Norm(channels, scaled=False) if operation.norm else None
+        self.norm = Norm(channels, operation.scale, operation.epsilon) if operation.norm else None
 
     def forward(self, x: Tensor) -> Tensor:
         operation, dtype = self.operation, x.dtype
@@ -121,8 +129,9 @@ class Norm(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, channels: int, *, scaled: bool) -> None:
+    def __init__(self, channels: int, scaled: bool, epsilon: float) -> None:
         super().__init__()
+        self.epsilon = epsilon
         if scaled:
             self.scale = nn.Parameter(torch.ones(channels))
         else:  # CUDA's kernels give the shift no gradient unless there is a scale.
@@ -134,7 +143,7 @@ class Norm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         learns = self.training and x.numel() > x.shape[1]  # A single value has no variance.
         return functional.batch_norm(
-            x, self.mean, self.variance, self.scale, self.shift, learns, eps=op.NORM_EPSILON
+            x, self.mean, self.variance, self.scale, self.shift, learns, eps=self.epsilon
         )
 
 
@@ -175,7 +184,7 @@ def _module(node: Node) -> nn.Module:
         case op.Dense():
             return Dense(operation, inputs)
         case op.Norm():
-            return Norm(inputs, scaled=True)
+            return Norm(inputs, True, op.NORM_EPSILON)
         case op.Dropout(rate):
             return Dropout(rate)
         case op.Activation(name):
@@ -209,6 +218,8 @@ ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
     "mish": functional.mish,
     "sigmoid": torch.sigmoid,
     "hard_sigmoid": _hard_sigmoid,
+    "hard_gate": functional.hardsigmoid,
+    "hard_swish": functional.hardswish,
     "tanh": torch.tanh,
     "softplus": functional.softplus,
     "softsign": functional.softsign,

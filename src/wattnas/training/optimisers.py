@@ -110,7 +110,7 @@ def _optimisers(
                 MuonOptimiser(narrow, lr, decay, dtype),
                 optim.AdamW(rest, betas=(0.9, 0.99), fused=True),
             ]
-        case recipes.AdamW(lr=lr):
+        case recipes.AdamW(lr=lr) | recipes.FineTune(lr=lr):
             return [optim.AdamW(groups(recipe.weight_decay), lr, betas=(0.9, 0.99), fused=True)]
         case recipes.GradientDescent(lr=lr, momentum=momentum):
             nesterov = recipe.nesterov and momentum > 0

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
+from wattnas.architecture.recipe import FineTune
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import ImageData
 from wattnas.deploy.validator import Validation, Validator
@@ -19,6 +20,7 @@ from wattnas.training.batches import TrainingSet
 from wattnas.training.device import fastest_dtype, occupy
 from wattnas.training.eager import EagerModel
 from wattnas.training.inheritance import inherit
+from wattnas.training.linear_probe import fit_heads
 from wattnas.training.modules import Network
 from wattnas.training.trainer import DivergedError, TrainBudget, TrainResult, train
 from wattnas.training.weights import load_network, save_weights
@@ -85,13 +87,17 @@ class TrainWorker:
         torch.manual_seed(job.seed)
         architecture = self._parse(job.architecture)
         network = self._network(architecture, job).to(self._device)
+        fine_tunes = isinstance(architecture.recipe, FineTune)
+        if fine_tunes and job.budget.images and not job.weights:
+            fit_heads(network, self._training_set)
         training = train(
             network,
             architecture.recipe,
             self._training_set.subset(job.subset) if job.subset else self._training_set,
             job.budget,
             augmentation=job.augmentation,
-            dtype=self._dtype,
+            # On a CPU, MobileNets train two to three times slower in bf16.
+            dtype=torch.float32 if fine_tunes and self._device.type == "cpu" else self._dtype,
             images_before=job.images_before,
             validation_loss=partial(self._validation_loss, network),
         )
