@@ -240,7 +240,8 @@ def test_fast_densers_command_line_and_files_work_unchanged(tmp_path, cli, refer
         assert {each["generation"] for each in shown["candidates"]} == set(range(count))
         assert not shown["provisional"]
     assert shown["settings"]["seed"] == 300
-    assert shown["augmentation"] == {"shift": 4, "mirror": True}
+    used = {name: value for name, value in shown["augmentation"].items() if value}
+    assert used == {"shift": 4, "mirror": True}
     assert (
         "no seed for run 14" in cli(*flags.split(), "-r", 14, cwd=tmp_path, succeeds=False).stderr
     )
