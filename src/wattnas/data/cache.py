@@ -1,5 +1,6 @@
 """The cache folder, and reading and writing its files so that a partial file is never used."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,11 @@ def cache_folder() -> Path:
     import pooch
 
     return Path(pooch.os_cache("wattnas"))
+
+
+def cache_key(value: object) -> str:
+    """Return a short name that stands for the text of `value`, such as a path, in the cache."""
+    return hashlib.sha256(os.fsencode(str(value))).hexdigest()[:16]
 
 
 @contextmanager

@@ -33,7 +33,8 @@ def inherit(
     matches = dict(_matches(steps, old_steps))
     if architecture.early and original.early:
         steps.append((architecture.early.nodes[-1], network.heads[-1]))
-        matches[steps[-1][0]] = original.early.nodes[-1], parent.heads[-1]
+        old_steps.append((original.early.nodes[-1], parent.heads[-1]))
+        matches[steps[-1][0]] = old_steps[-1]
 
     colours: _Names = [*range(architecture.nodes[0].channels)]
     names, old_names = {architecture.nodes[0]: colours}, {original.nodes[0]: colours}
@@ -42,8 +43,6 @@ def inherit(
         old_names[node] = own if _mixes_channels(node) else _incoming(node, old_names)
 
     strengths = _strengths(old_steps)
-    if architecture.early and original.early:
-        strengths |= _strengths([matches[steps[-1][0]]])
     for node, module in steps:
         incoming = kept = _incoming(node, names)
         if node in matches:

@@ -184,7 +184,7 @@ def _module(node: Node) -> nn.Module:
         case op.Dense():
             return Dense(operation, inputs)
         case op.Norm():
-            return Norm(inputs, True, op.NORM_EPSILON)
+            return Norm(inputs, scaled=True, epsilon=op.NORM_EPSILON)
         case op.Dropout(rate):
             return Dropout(rate)
         case op.Activation(name):

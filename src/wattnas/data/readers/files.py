@@ -15,7 +15,7 @@ import numpy as np
 import PIL
 from PIL import ExifTags, Image
 
-from wattnas.data.cache import cache_folder, read_cached, write_atomically
+from wattnas.data.cache import cache_folder, cache_key, read_cached, write_atomically
 from wattnas.data.images import SPLITS, Label
 from wattnas.data.limits import check_classes
 from wattnas.data.pixels.fourth_band import BandVerdict, choose_fourth_band, judge_fourth_band
@@ -146,9 +146,9 @@ def _decode_once(
 ) -> _Reading:
     """Decode `paths`, which start with the training files, unless the cache has them."""
     # One entry for each source and size, so a folder that is often edited does not fill the disk.
-    stem, folder = _short_hash(source.resolve()), cache_folder() / "decoded"
+    stem, folder = cache_key(source.resolve()), cache_folder() / "decoded"
     given = size if isinstance(size, ResizeRule) else None
-    entry = folder / f"{stem}-{_short_hash(given.shape if given else size)}.npz"
+    entry = folder / f"{stem}-{cache_key(given.shape if given else size)}.npz"
     state = f"{_state(paths)} {training_count}"
 
     def restore(stored: Any) -> _Reading | None:
@@ -211,10 +211,6 @@ def _decode(paths: Sequence[Path], training_count: int, size: Size | None) -> _R
         decoded = read_images(paths, rule)
     ranges = no_ranges(0) if np.isnan(ranges).all() else ranges
     return _Reading(decoded, rule, ranges, any(verdicts))
-
-
-def _short_hash(value: object) -> str:
-    return hashlib.sha256(os.fsencode(str(value))).hexdigest()[:16]
 
 
 def _state(paths: Sequence[Path]) -> str:

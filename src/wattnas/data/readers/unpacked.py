@@ -1,6 +1,5 @@
 """The cache's copies of the files inside archives and Parquet files."""
 
-import hashlib
 import json
 import logging
 import os
@@ -13,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from wattnas.data import limits
-from wattnas.data.cache import cache_folder, write_atomically
+from wattnas.data.cache import cache_folder, cache_key, write_atomically
 from wattnas.data.readers.collection import Collection
 from wattnas.errors import UserError
 from wattnas.tabular import excerpt
@@ -34,8 +33,7 @@ def unpack_once(source: Path, members: Callable[[], Iterable[Member]]) -> Path:
     """
     from filelock import FileLock
 
-    name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:24]
-    entry = cache_folder().absolute() / "unpacked" / name
+    entry = cache_folder().absolute() / "unpacked" / cache_key(source.resolve())
     folder, record = entry / "files", entry / "state.json"
     stat = source.stat()
 
