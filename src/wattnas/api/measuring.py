@@ -46,8 +46,9 @@ def measure(
     meter = Meter("cpu", power if core_watts is None else PowerModel(core_watts))
     target = DeployTarget(meter.hardware, number_type=None, threads=threads, batch_size=batch_size)
     cost_model = LocalCostModel(target, meter, size=size)
-    if images is not None:  # All models of a run resize alike.
-        rule = OnnxModel(next(iter(files.values()))).card.resize
+    if images is not None:  # The models of a run differ only in the size of their input.
+        rules = (OnnxModel(file).card.resize for file in files.values())
+        rule = max(rules, key=lambda each: each.shape)
         cost_model = LocalCostModel(target, meter, _sample_of(Path(images).expanduser(), rule))
     readings = cost_model.measure([*files.values()])
     if meter.advice:

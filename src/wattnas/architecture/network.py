@@ -17,6 +17,7 @@ from wattnas.architecture.recipe import FineTune, Recipe, read_recipe
 from wattnas.errors import UserError
 
 MAX_PARAMETERS = MAX_ACTIVATIONS = 10**9
+MAX_INPUT = 1024  # pixels a side, which is also the limit of a resize rule
 _PAST_COUNTING = 10**18  # Widths that multiply layer after layer would soon overflow a float.
 UNUSED_KEY = "has no use for"
 
@@ -28,7 +29,8 @@ class Architecture:
     `nodes` run in order, from the image to the logits. `notes` say where the network differs from
     the phenotype that it was read from. With a `middle_point`, `early` is the network that is cut
     after that layer: all its nodes but its own output layer are among `nodes`. Training leaves the
-    first `frozen_steps` nodes after the image as they are.
+    first `frozen_steps` nodes after the image as they are. With an `input_size`, the network reads
+    images of that height and width, and not at the working size of its data.
     """
 
     layers: tuple[LayerText, ...]
@@ -38,6 +40,7 @@ class Architecture:
     middle_point: int | None = None
     early: "Architecture | None" = None
     frozen_steps: int = 0
+    input_size: tuple[int, int] | None = None
 
     @classmethod
     def parse(cls, text: str, image_shape: Shape, classes: int) -> Self:
@@ -45,12 +48,15 @@ class Architecture:
         phenotype = Phenotype.parse(text)
         settings = dict(phenotype.settings)
         wanted_cut = settings.pop("middle_point", None)
+        image_shape = input_shape(phenotype, image_shape)
+        size = op.plane(image_shape) if settings.pop("input_size", None) else None
         recipe = read_recipe(settings)
         notes = list(_ignored(settings, recipe, "The recipe"))
         built, outputs = build_layers(phenotype.layers, image_shape, classes, notes)
         *hidden, last = _needed(built)
         cut = _cut(wanted_cut, hidden, notes)
         full = cls(_reachable(built), recipe, _in_running_order(outputs[last]), tuple(notes))
+        full = replace(full, input_size=size)
         if isinstance(recipe, FineTune) and (frozen := hidden[: recipe.frozen]):
             full = replace(full, frozen_steps=full.nodes.index(outputs[frozen[-1]]))
         if cut is None:
@@ -58,12 +64,13 @@ class Architecture:
         head = outputs[cut].flattened().then(outputs[last].operation)
         layers = {at: built[at] for at in hidden if at <= cut}
         layers[last] = replace(built[last], inputs=(cut,))
-        early = cls(_reachable(layers), recipe, _in_running_order(head), ())
+        early = cls(_reachable(layers), recipe, _in_running_order(head), (), input_size=size)
         return replace(full, middle_point=hidden.index(cut), early=early)
 
     def __str__(self) -> str:
         cut = {"middle_point": str(self.middle_point)} if self.early else {}
-        return str(Phenotype(self.layers, self.recipe.tokens() | cut))
+        size = {"input_size": "{}x{}".format(*self.input_size)} if self.input_size else {}
+        return str(Phenotype(self.layers, self.recipe.tokens() | cut | size))
 
     @property
     def full(self) -> Self:
@@ -133,6 +140,17 @@ class Architecture:
         position = {node: index for index, node in enumerate(self.nodes)}
         for node in self.nodes[1:]:
             yield node, [position[source] for source in node.inputs]
+
+
+def input_shape(phenotype: Phenotype, image_shape: Shape) -> Shape:
+    """Return the shape that a network reads: that of the images, unless it has an `input_size`."""
+    if not (text := phenotype.settings.get("input_size")):
+        return image_shape
+    match = re.fullmatch("([0-9]{1,4})x([0-9]{1,4})", text.lower())
+    size = (int(match[1]), int(match[2])) if match else (0, 0)
+    if not 1 <= min(size) <= max(size) <= MAX_INPUT:
+        raise UserError(f"input_size:{text} is no size. Give HEIGHTxWIDTH, each 1 to {MAX_INPUT}.")
+    return (*size, image_shape[-1])
 
 
 def build_layers(

@@ -13,7 +13,7 @@ IMAGE = -1
 
 MAX_LAYERS = 1000
 
-_SETTINGS_START = ("learning", "middle_point")
+_SETTINGS_START = ("learning", "middle_point", "input_size")
 _NO_EXPONENT = re.compile("[^\u00b2\u00b3\u00b9\u2070-\u207b]+")
 
 
@@ -37,7 +37,7 @@ def is_phenotype(text: str) -> bool:
 def read_token(token: str) -> tuple[str, str]:
     """The key and the value. Keys, and the names of layers and optimisers, come in lower case."""
     key, _, value = token.partition(":")
-    key = key.lower().replace("middle-point", "middle_point")
+    key = key.lower().replace("middle-point", "middle_point").replace("input-size", "input_size")
     return key, value.lower() if key in ("layer", "learning") else value
 
 

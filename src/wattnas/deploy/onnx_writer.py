@@ -1,6 +1,7 @@
 """Writing an architecture directly as an ONNX file. It takes a millisecond and needs no torch."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ def to_onnx(
     weights, graph, image = safetensors.numpy.load(first_weights), _Graph(), first.nodes[0]
     values = {image: graph.normalised("images", weights)}
     graph.probabilities(first, weights, values)
+    card = replace(card, resize=card.resize.at(image.shape))
     metadata = {**card.to_metadata(), "architecture": str(first)}
     if isinstance(recipe := architecture.recipe, FineTune):
         metadata |= {"backbone": BACKBONES[recipe.backbone].repository, "backbone_licence": LICENCE}

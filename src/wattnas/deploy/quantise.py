@@ -13,8 +13,9 @@ import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, helper
 
-from wattnas.data.pixels.resize import Pixels
+from wattnas.data.pixels.resize import Pixels, resized
 from wattnas.errors import UserError
+from wattnas.inference.card import ModelCard
 from wattnas.inference.model import BATCH_PIXELS
 from wattnas.inference.session import blame_model
 
@@ -43,7 +44,7 @@ def quantise(model: bytes, training_images: Pixels) -> bytes:
         quantize_static(
             proto,
             path,
-            _calibration_reader(training_images),
+            _calibration_reader(training_images, ModelCard.from_metadata(metadata).resize.shape),
             quant_format=QuantFormat.QDQ,
             op_types_to_quantize=list(_IN_INTEGERS),
             nodes_to_exclude=in_float,
@@ -89,11 +90,12 @@ def _constant_sums(graph: GraphProto) -> list[NodeProto]:
     return [node for node in graph.node if node.op_type == "Add" and constants & {*node.input}]
 
 
-def _calibration_reader(images: Pixels) -> SimpleNamespace:
+def _calibration_reader(images: Pixels, shape: tuple[int, int, int]) -> SimpleNamespace:
     """Return a `CalibrationDataReader` for ONNX Runtime, on a fixed sample of `images`."""
     chosen = np.random.default_rng(0).permutation(len(images))[:_CALIBRATION_IMAGES]
-    step = max(BATCH_PIXELS // math.prod(images.shape[1:3]), 1)
-    feeds = ({"images": images[chosen[at : at + step]]} for at in range(0, len(chosen), step))
+    step = max(BATCH_PIXELS // math.prod(shape[:2]), 1)
+    batches = (images[chosen[at : at + step]] for at in range(0, len(chosen), step))
+    feeds = ({"images": resized(batch, shape)} for batch in batches)
     return SimpleNamespace(get_next=lambda: next(feeds, None))
 
 

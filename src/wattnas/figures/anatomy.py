@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from wattnas.analysis.metrics import MACS, PARAMETERS
 from wattnas.analysis.wording import quantity
 from wattnas.architecture.graph import parse_graph
-from wattnas.architecture.network import build_layers
+from wattnas.architecture.network import build_layers, input_shape
 from wattnas.architecture.operations import Node
 from wattnas.architecture.phenotype import IMAGE, LayerText, Phenotype, is_phenotype
 from wattnas.data.pixels.resize import ResizeRule
@@ -39,8 +39,8 @@ def blocks_of(architecture: str, data: DataFacts) -> list[Block]:
             Block(name, tuple(source for source, target in graph.edges if target == vertex))
             for vertex, name in enumerate(graph.operations)
         ]
-    layers = Phenotype.parse(architecture).layers
-    outputs = _outputs(layers, data)
+    phenotype = Phenotype.parse(architecture)
+    layers, outputs = phenotype.layers, _outputs(phenotype, data)
     if len(outputs) <= len(layers):
         return [Block("image"), *(Block(*_described(layer)) for layer in layers)]
     blocks, counted = [Block("image", shape=outputs[IMAGE].shape)], {outputs[IMAGE]}
@@ -52,12 +52,12 @@ def blocks_of(architecture: str, data: DataFacts) -> list[Block]:
     return blocks
 
 
-def _outputs(layers: tuple[LayerText, ...], data: DataFacts) -> dict[int, Node]:
+def _outputs(phenotype: Phenotype, data: DataFacts) -> dict[int, Node]:
     if data.resize is None:
         return {}
     try:
-        shape = ResizeRule.from_json(data.resize).shape
-        _, outputs = build_layers(layers, shape, len(data.classes), [])
+        shape = input_shape(phenotype, ResizeRule.from_json(data.resize).shape)
+        _, outputs = build_layers(phenotype.layers, shape, len(data.classes), [])
     except UserError:  # such as a plugin's layer: looking at a run loads no code
         return {}
     return outputs

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wattnas.data.pixels.resize import resized
 from wattnas.energy.timing import Workload
 from wattnas.errors import UserError
 from wattnas.inference.card import CASCADE_KEY, ModelCard
@@ -23,6 +24,7 @@ BATCH_PIXELS = 2**16
 # Enough batches to vary the input, which matters to a model that may answer early.
 WORKLOAD_BATCHES = 512
 WORKLOAD_VALUES = 2**22
+_BATCHES_OF_A_PLAIN_MODEL = 32
 
 
 class OnnxModel:
@@ -45,13 +47,13 @@ class OnnxModel:
         return ModelCard.from_metadata(self._metadata, self.name)
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """[N, classes] for uint8 `images` [N, H, W, C], worked out a few at a time."""
-        name, _, _ = self._inputs[0]
-        step = max(1, BATCH_PIXELS // math.prod(images.shape[1:3]))
+        """Return [N, classes] for uint8 `images` [N, H, W, C] of any size, a few at a time."""
+        name, shape = self._inputs[0][0], self.card.resize.shape
+        step = max(1, BATCH_PIXELS // math.prod(shape[:2]))
         if not len(images):
             return np.empty((0, len(self.card.classes)), np.float32)
         with blame_model(f"{self.name} cannot take {images.dtype} images {list(images.shape)}."):
-            batches = (images[start : start + step] for start in range(0, len(images), step))
+            batches = (resized(images[at : at + step], shape) for at in range(0, len(images), step))
             return np.concatenate([self._session.run(None, {name: batch})[0] for batch in batches])
 
     def workload(
@@ -60,7 +62,7 @@ class OnnxModel:
         batch_size: int = 1,
         size: int | tuple[int, int] | None = None,
     ) -> Workload:
-        """Inference to measure, for any image model: on `images` [N, H, W, C], or else on noise.
+        """Inference to measure, for any image model: on noise, or for ours on `images`.
 
         `batch_size` and `size` (height, width) fill in what the model leaves free; what it fixes
         stays, so read the batch size from the result.
@@ -84,13 +86,13 @@ class OnnxModel:
                 "Give a folder of real inputs with --images."
             )
         real = images if images is not None and len(images) else None
-        size = size if real is None else (real.shape[1], real.shape[2])
+        size = size if real is None else self.card.resize.shape[:2]
         shape = pixels.batch_shape(batch_size, size)
         with blame_model(f"{self.name} does not run on a batch of shape {list(shape)}."):
             if real is None:
                 batches = [pixels.noise(shape)]
             else:
-                batches = [pixels.arrange(each, shape) for each in _batches(real, shape)]
+                batches = [pixels.arrange(each, shape) for each in self._batches(real, shape)]
             others = {each.name: each.filler(shape[0]) for each in inputs if each is not declared}
             feeds = [
                 {pixels.name: batch[0] if declared.batchless else batch, **others}
@@ -111,9 +113,10 @@ class OnnxModel:
             binding.bind_output(name)
         return binding
 
-
-def _batches(images: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    """A bounded number of full batches, drawn evenly from `images`, which may be sorted."""
-    count = min(len(images) // shape[0], WORKLOAD_BATCHES, WORKLOAD_VALUES // math.prod(shape))
-    picks = np.linspace(0, len(images) - 1, max(count, 1) * shape[0]).round().astype(int)
-    return images.take(picks.reshape(-1, shape[0]), axis=0)
+    def _batches(self, images: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[np.uint8]:
+        """Return a bounded number of full batches, drawn evenly from `images`."""
+        most = WORKLOAD_BATCHES if CASCADE_KEY in self._metadata else _BATCHES_OF_A_PLAIN_MODEL
+        count = min(len(images) // shape[0], most, WORKLOAD_VALUES // math.prod(shape))
+        picks = np.linspace(0, len(images) - 1, max(count, 1) * shape[0]).round().astype(int)
+        drawn = resized(images.take(picks, axis=0), self.card.resize.shape)
+        return drawn.reshape(-1, shape[0], *drawn.shape[1:])

@@ -1,6 +1,6 @@
 """Training images as tensors on the device, drawn and augmented a whole batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +11,7 @@ from torch.nn import functional
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import Split
 
-_IMAGES_FOR_STATISTICS = 512
+_IMAGES_FOR_STATISTICS, _SIDE_FOR_STATISTICS = 512, 48
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class TrainingSet:
 
     def statistics(self) -> tuple[Tensor, Tensor]:
         """Return the mean and deviation of each channel."""
-        pixels = self.images[:: max(len(self) // _IMAGES_FOR_STATISTICS, 1)].flatten(0, 2).float()
+        step = max(self.images.shape[1] // _SIDE_FOR_STATISTICS, 1)
+        sample = self.images[:: max(len(self) // _IMAGES_FOR_STATISTICS, 1), ::step, ::step]
+        pixels = sample.flatten(0, 2).float()
         return pixels.mean(0), pixels.std(0).clamp(min=1)
 
     def subset(self, count: int) -> Self:
@@ -42,15 +44,18 @@ class TrainingSet:
         chosen = self._epoch()[:count]
         return type(self)(self.images[chosen], self.labels[chosen], torch.ones_like(chosen))
 
-    def batches(self, size: int, augmentation: Augmentation) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield full batches of (images, their indices) without end."""
-        order = self.labels[:0]
+    def batches(
+        self, size: int, augmentation: Augmentation, shape: Sequence[int] | None = None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield full batches of (images, their indices) without end, at the size of `shape`."""
+        order, (height, width, *_) = self.labels[:0], shape or self.images.shape[1:]
         while True:
             while len(order) < size:
                 order = torch.cat([order, self._epoch()])
             indices, order = order[:size], order[size:]
-            images = _shifted(self.images.index_select(0, indices), augmentation)
-            yield _relit(_cropped(images, augmentation.crop), augmentation), indices
+            images = self.images.index_select(0, indices)
+            images = resized(images, _zoomed(height, width, augmentation.crop))
+            yield _relit(_framed(images, height, width, augmentation), augmentation), indices
 
     def _epoch(self) -> Tensor:
         device = self.labels.device
@@ -59,33 +64,45 @@ class TrainingSet:
         return indices[torch.randperm(len(indices), device=device)]
 
 
-def _shifted(images: Tensor, augmentation: Augmentation) -> Tensor:
-    """Shift each image by its own amount, repeating its edge, and mirror half of the images."""
-    if not (augmentation.shift or augmentation.mirror):
+def resized(images: Tensor, shape: Sequence[int]) -> Tensor:
+    """Return uint8 `images` [N, H, W, C] at the height and width of `shape`, as Pillow would."""
+    if images.shape[1:3] == (size := tuple(shape[:2])):
         return images
-    count, height, width, channels = images.shape
+    planes = images.permute(0, 3, 1, 2)
+    planes = planes if images.is_cpu else planes.float()  # Only a CPU resizes bytes.
+    planes = functional.interpolate(planes, size, mode="bilinear", antialias=True)
+    return (planes if images.is_cpu else planes.round().byte()).permute(0, 2, 3, 1).contiguous()
+
+
+def _zoomed(height: int, width: int, crop: float) -> tuple[int, int]:
+    """Return a size of which `height` and `width` leave out up to the share `crop`.
+
+    A whole batch gets one zoom, since resizing it in one call is many times quicker than sampling.
+    """
+    if not crop:
+        return height, width
+    down, across = (crop * torch.rand(2)).tolist()
+    across = 0.7 * down + 0.3 * across  # Both sides lose about as much, so shapes are kept.
+    return round(height / (1 - down)), round(width / (1 - across))
+
+
+def _framed(images: Tensor, height: int, width: int, augmentation: Augmentation) -> Tensor:
+    """Cut each image at its own place, repeating its edge, and mirror half of the images."""
+    if not (augmentation.shift or augmentation.mirror or augmentation.crop):
+        return images
+    count, *sides, channels = images.shape
     device, shift = images.device, augmentation.shift
-    down, right = torch.randint(-shift, shift + 1, (2, count, 1), device=device)
-    rows = (torch.arange(height, device=device) + down).clamp_(0, height - 1)
-    columns = (torch.arange(width, device=device) + right).clamp_(0, width - 1)
+
+    def places(side: int, wanted: int) -> Tensor:
+        first = torch.randint(-shift, side - wanted + shift + 1, (count, 1), device=device)
+        return (torch.arange(wanted, device=device) + first).clamp_(0, side - 1)
+
+    rows, columns = map(places, sides, (height, width))
     if augmentation.mirror:
         columns[::2] = columns[::2].flip(1)
-    sources = (rows[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
+    sources = (rows[:, :, None] * sides[1] + columns[:, None, :]).view(count, -1, 1)
     pixels = images.view(count, -1, channels).gather(1, sources.expand(-1, -1, channels))
-    return pixels.view(images.shape)
-
-
-def _cropped(images: Tensor, share: float) -> Tensor:
-    """Cut up to `share` off each image's height and width, and stretch what is left to fit."""
-    if not share:
-        return images
-    cut, place = torch.rand(2, len(images), 2, device=images.device)
-    cut = share * cut.lerp(cut[:, :1], 0.7)  # Both sides lose about as much, so shapes are kept.
-    warps = torch.cat([torch.diag_embed(1 - cut), (cut * (2 * place - 1))[..., None]], dim=2)
-    planes = images.float().permute(0, 3, 1, 2)
-    grid = functional.affine_grid(warps, list(planes.shape), align_corners=False)
-    planes = functional.grid_sample(planes, grid, padding_mode="border", align_corners=False)
-    return planes.permute(0, 2, 3, 1).contiguous()
+    return pixels.view(count, height, width, channels)
 
 
 def _relit(images: Tensor, augmentation: Augmentation) -> Tensor:

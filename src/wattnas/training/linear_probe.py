@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wattnas.training.batches import TrainingSet
+from wattnas.training.batches import TrainingSet, resized
 from wattnas.training.modules import Network
 
 _MOST_IMAGES, _BATCH_SIZE = 1024, 32
@@ -26,7 +26,7 @@ def fit_heads(network: Network, data: TrainingSet) -> None:
     ]
     network.eval()
     for batch in data.images.split(_BATCH_SIZE):
-        network.outputs(batch)
+        network.outputs(resized(batch, network.image_shape))
     for hook, (head, batches) in zip(hooks, features.items(), strict=True):
         hook.remove()
         weight, values = head.get_parameter("weight"), torch.cat(batches).double()

@@ -28,7 +28,7 @@ class Network(nn.Module):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        channels = architecture.image_shape[-1]
+        self.image_shape, channels = architecture.image_shape, architecture.image_shape[-1]
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("deviation", torch.full((channels,), 255.0))
         nodes, self._sources = zip(*architecture.wiring(), strict=True)

@@ -16,7 +16,7 @@ from torch.nn import functional
 from wattnas.architecture import operations as op
 from wattnas.architecture.network import Architecture
 from wattnas.data.images import Split
-from wattnas.training.batches import TrainingSet
+from wattnas.training.batches import TrainingSet, resized
 from wattnas.training.modules import ACTIVATIONS, Convolution, Dropout, Network
 
 _IMAGES = 64
@@ -126,7 +126,8 @@ class Scorer:
     def __call__(self, architecture: Architecture) -> dict[str, float]:
         """Return the scores of the full network. An early output and the recipe do not matter."""
         full = architecture.full
-        return {name: of(full, self._untrained(full), self.sample) for name, of in SCORES.items()}
+        sample = replace(self.sample, images=resized(self.sample.images, full.image_shape))
+        return {name: of(full, self._untrained(full), sample) for name, of in SCORES.items()}
 
     def _untrained(self, architecture: Architecture) -> Network:
         with torch.random.fork_rng(devices=[]):

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -84,6 +84,10 @@ class ResizeRule:
         """The optional fields that differ from their defaults. Only these are stored."""
         plain = vars(ResizeRule(*self.shape))
         return {name: value for name, value in vars(self).items() if value != plain[name]}
+
+    def at(self, shape: Sequence[int]) -> Self:
+        """Return this rule for a model whose input has the height and width of `shape`."""
+        return replace(self, height=shape[0], width=shape[1])
 
     def describe(self) -> str:
         colour = "grey" if self.channels == 1 else "RGB"
@@ -219,6 +223,17 @@ def for_each_file(paths: Sequence[Path], use: Callable[[int, Image.Image], None]
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_threads_for(paths)) as pool:
         list(pool.map(use_all, (rows[start : start + step] for start in rows[::step])))
     return reasons
+
+
+def resized(images: Pixels, shape: Sequence[int]) -> Pixels:
+    """Return `images` [N, H, W, C] at the height and width of `shape`, as a rule would."""
+    if images.shape[1:3] == (size := (shape[0], shape[1])):
+        return images
+    result = np.empty((len(images), *size, images.shape[3]), np.uint8)
+    for source, target in zip(images, result, strict=True):
+        stretched = as_image(source).resize(size[::-1], Image.Resampling.BILINEAR)
+        target[:] = np.asarray(stretched).reshape(target.shape)
+    return result
 
 
 def as_image(pixels: Pixels) -> Image.Image:
