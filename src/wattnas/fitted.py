@@ -32,5 +32,13 @@ MARGIN_FOR_SAMPLING, SHARE_OF_SELECTION_LUCK = 0.6, 0.2
 AGREEMENT_OF_A_COPY, AGREEMENT_OF_A_TINY_COPY = 0.88, 0.995
 DISAGREEMENT_BESIDE_LOOKALIKES = 0.15  # A copy differs at most this share as much as they do.
 
-# The best of three rates, on the training folders of flowers and trash ("Fine-tuning").
-FINE_TUNING_RATE = 0.001
+# From the training folders of flowers and trash ("Fine-tuning"). A full fine-tuning is this many
+# times the square root of the number of training images.
+FINE_TUNING_RATE, FULL_FINE_TUNING_SCALE = 0.001, 500
+# How far the log error falls: from a closed-form head to a fine-tuned network, and from the first
+# rung to a finalist for a network from scratch.
+GAIN_OF_FINE_TUNING, GAIN_OF_FINISHING = 0.4, 0.6
+# Beside a network from scratch, a backbone's layers take this long for their training cost.
+COST_OF_A_FROZEN_LAYER, COST_OF_A_FINE_TUNED_LAYER = 0.7, 2.0
+# ONNX Runtime's time for a backbone, in multiply-accumulates that take as long.
+LATENCY_OF_AN_ACTIVATION, LATENCY_OF_A_LAYER = 20, 50_000

@@ -107,9 +107,9 @@ def test_what_is_not_labelled_pixels_is_refused(images, source, message):
 
 
 def test_data_too_large_for_memory_is_refused_before_it_is_read():
-    images = np.broadcast_to(np.float32(0), (100_000, 4000, 4000, 3))
-    with pytest.raises(UserError, match=r"100,000 images of 1024x1024 pixels would take 314.6 GB"):
-        load_images((images, np.arange(100_000) % 2), size=1024)
+    images = np.broadcast_to(np.float32(0), (10**7, 4000, 4000, 3))
+    with pytest.raises(UserError, match=r"images of 1024x1024 pixels would take 31,457.3 GB"):
+        load_images((images, np.arange(10**7) % 2), size=1024)
 
 
 def test_loading_holds_about_one_copy_of_the_pixels(tmp_path, noise):

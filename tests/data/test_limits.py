@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from types import SimpleNamespace
 from zipfile import ZipFile
 
 import numpy as np
@@ -116,11 +117,18 @@ def test_what_is_too_large_is_refused_under_a_memory_cap(answers, call):
     assert len(answers[call].splitlines()) <= 2
 
 
-def test_a_container_is_held_to_its_own_memory(tmp_path, monkeypatch, noise):
+def test_images_beyond_a_containers_memory_are_mapped_from_disk(tmp_path, monkeypatch, noise):
+    source = noise(600, 32, 32, 3), [0, 1] * 300
+    in_memory = load_images(source)
     monkeypatch.setattr(limits, "CONTAINER_MEMORY", share := tmp_path / "memory.max")
-    source = noise(30, 32, 32), [0, 1] * 15
+    monkeypatch.setattr(limits, "_ALWAYS_IN_MEMORY", 0)
+    share.write_text("4000000\n")
+    mapped = load_images(source)
+    assert isinstance(mapped.train.images.base.base, np.memmap)
+    assert np.array_equal(mapped.train.images, in_memory.train.images)
+
+    monkeypatch.setattr(limits, "disk_usage", lambda _: SimpleNamespace(free=3_000_000))
+    with pytest.raises(UserError, match="600 images of 32x32 pixels would take .* TMPDIR"):
+        load_images(source)
     share.write_text("max\n")
     assert load_images(source).classes == (0, 1)
-    share.write_text("40000\n")
-    with pytest.raises(UserError, match="30 images of 32x32 pixels would take"):
-        load_images(source)

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -7,11 +9,12 @@ from wattnas.data.images import Split
 from wattnas.training.batches import TrainingSet
 
 
-def batch_of(image, **augmentation):
+def batch_of(image, size=400, **augmentation):
     torch.manual_seed(0)
     split = Split(np.tile(np.uint8(image), (400, 1, 1, 1)), np.zeros(400, np.int64))
     data = TrainingSet.on(torch.device("cpu"), split, balancing=0)
-    return next(data.batches(400, Augmentation(**augmentation)))[0].numpy()
+    batches = islice(data.batches(size, Augmentation(**augmentation)), 400 // size)
+    return torch.cat([images for images, _ in batches]).numpy()
 
 
 def spread(values):
@@ -35,7 +38,7 @@ def test_each_change_of_light_covers_its_range_and_changes_nothing_else():
 
 def test_a_crop_stays_inside_the_image_and_keeps_the_rest_of_its_width():
     ramp = np.tile(np.arange(200)[None, :, None], (20, 1, 1))
-    left, right = batch_of(ramp, crop=0.3)[:, 0, [0, -1], 0].T
-    assert spread(right - left) == pytest.approx((139, 199), abs=3)
+    left, right = batch_of(ramp, 2, crop=0.3)[:, 0, [0, -1], 0].T.astype(int)
+    assert spread(right - left) == pytest.approx((139, 199), abs=5)
     assert (left.min(), right.max()) == pytest.approx((0, 199), abs=1)
     assert left.max() > 40

@@ -55,7 +55,7 @@ class Architecture:
         built, outputs = build_layers(phenotype.layers, image_shape, classes, notes)
         *hidden, last = _needed(built)
         cut = _cut(wanted_cut, hidden, notes)
-        full = cls(_reachable(built), recipe, _in_running_order(outputs[last]), tuple(notes))
+        full = cls(_reachable(built), recipe, in_running_order(outputs[last]), tuple(notes))
         full = replace(full, input_size=size)
         if isinstance(recipe, FineTune) and (frozen := hidden[: recipe.frozen]):
             full = replace(full, frozen_steps=full.nodes.index(outputs[frozen[-1]]))
@@ -64,7 +64,7 @@ class Architecture:
         head = outputs[cut].flattened().then(outputs[last].operation)
         layers = {at: built[at] for at in hidden if at <= cut}
         layers[last] = replace(built[last], inputs=(cut,))
-        early = cls(_reachable(layers), recipe, _in_running_order(head), (), input_size=size)
+        early = cls(_reachable(layers), recipe, in_running_order(head), (), input_size=size)
         return replace(full, middle_point=hidden.index(cut), early=early)
 
     def __str__(self) -> str:
@@ -94,12 +94,7 @@ class Architecture:
     @cached_property
     def activations(self) -> int:
         """Values computed for one image, all of which training holds in memory."""
-        pooled_away = sum(
-            4 * prod(node.shape)
-            for node in self.nodes
-            if isinstance(node.operation, op.Convolution) and node.operation.pool
-        )
-        return pooled_away + sum(prod(node.shape) for node in self.nodes)
+        return sum(map(_activations, self.nodes))
 
     @cached_property
     def depth(self) -> int:
@@ -118,9 +113,12 @@ class Architecture:
         early_head = (
             (1 + fitted.COST_OF_A_PARAMETER) * self.early.nodes[-1].parameters if self.early else 0
         )
-        memory = fitted.COST_OF_AN_ACTIVATION * self.activations
-        memory += fitted.COST_OF_A_PARAMETER * self.parameters
-        return self.macs + memory + early_head + fitted.COST_OF_AN_IMAGE
+        costs = [*map(_training_cost, self.nodes)]
+        own, frozen = float(sum(costs)), sum(costs[: self.frozen_steps + 1])
+        if isinstance(self.recipe, FineTune):
+            own = fitted.COST_OF_A_FINE_TUNED_LAYER * (own - frozen)
+            own += fitted.COST_OF_A_FROZEN_LAYER * frozen
+        return round(own) + early_head + fitted.COST_OF_AN_IMAGE
 
     def within_size(self) -> Self:
         """Return a network that a user gave, or raise `UserError` if it is too large."""
@@ -183,6 +181,16 @@ def build_layers(
         else:
             built[position] = LayerText(layer.kind, layer.tokens(), inputs)
     return built, outputs
+
+
+def _activations(node: Node) -> int:
+    is_pooled = isinstance(node.operation, op.Convolution) and node.operation.pool
+    return prod(node.shape) * (5 if is_pooled else 1)
+
+
+def _training_cost(node: Node) -> int:
+    weighted = node.macs + fitted.COST_OF_A_PARAMETER * node.parameters if node.inputs else 0
+    return weighted + fitted.COST_OF_AN_ACTIVATION * _activations(node)
 
 
 def _cut(wanted: str | None, hidden: list[int], notes: list[str]) -> int | None:
@@ -269,7 +277,8 @@ def _reachable(built: dict[int, LayerText]) -> tuple[LayerText, ...]:
     )
 
 
-def _in_running_order(output: Node) -> tuple[Node, ...]:
+def in_running_order(output: Node) -> tuple[Node, ...]:
+    """Return the nodes that `output` depends on, each after its inputs, and then `output`."""
     ordered: dict[Node, None] = {}
     stack = [output]
     while stack:

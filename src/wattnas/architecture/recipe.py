@@ -1,7 +1,7 @@
 """How a network is trained: the part of a phenotype from `learning:` on."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, get_args
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -19,7 +19,11 @@ def _known(backbone: str) -> str:
     return backbone.lower()
 
 
-class Muon(Options):
+class _Recipe(Options):
+    suits_bf16_on_a_cpu: ClassVar[bool] = True
+
+
+class Muon(_Recipe):
     """The default: orthogonalised momentum for hidden kernels, and AdamW for the rest."""
 
     learning: Literal["muon"] = "muon"
@@ -27,25 +31,30 @@ class Muon(Options):
     batch_size: PositiveInt = 128
 
 
-class AdamW(Options):
+class AdamW(_Recipe):
     learning: Literal["adamw"] = "adamw"
     lr: PositiveFloat = 0.005
     weight_decay: Rate = 0.05
     batch_size: PositiveInt = 128
 
 
-class FineTune(Options):
-    """AdamW from the weights of a `backbone`, of which the first `frozen` layers do not change."""
+class FineTune(_Recipe):
+    """AdamW from trained weights, of which the first `frozen` layers do not change.
+
+    They are the weights of a `backbone`, or else of the model that a search starts from.
+    """
+
+    suits_bf16_on_a_cpu = False  # MobileNets train two to three times slower in it.
 
     learning: Literal["fine-tune"] = "fine-tune"
-    backbone: Annotated[str, AfterValidator(_known)]
+    backbone: Annotated[str, AfterValidator(_known)] | None = None
     frozen: NonNegativeInt = 0
     lr: PositiveFloat = FINE_TUNING_RATE
     weight_decay: Rate = 0.01
     batch_size: PositiveInt = 32
 
 
-class DenserRecipe(Options):
+class DenserRecipe(_Recipe):
     """What Fast-DENSER's optimisers share. The rate at step t is lr / (1 + decay * t)."""
 
     learning: str

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
+from shutil import disk_usage
+from tempfile import gettempdir
 
 from wattnas.errors import UserError
 
@@ -12,6 +14,9 @@ MAX_UNPACKED_FILES = 1_000_000
 MAX_EXPANSION = 100
 """How many times its own size an archive may unpack to, beyond `ALWAYS_UNPACKED_BYTES`."""
 ALWAYS_UNPACKED_BYTES = 10**9
+
+_ALWAYS_IN_MEMORY = 2**27  # A model's own batches stay below this, so predicting needs no psutil.
+_COPIES_ON_DISK = 3  # as decoded, as split, and as the workers read them
 
 CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
@@ -33,6 +38,23 @@ def check_memory(needed_bytes: int, what: object) -> None:
         raise UserError(
             f"{what} would take {needed_bytes / 1e9:,.1f} GB; the limit is half of this machine's "
             f"memory, {limit_bytes / 1e9:,.1f} GB. Use fewer images or a smaller size."
+        )
+
+
+def fits_in_memory(image_bytes: int) -> bool:
+    """Return whether so many bytes of images are kept in memory, and not mapped from a disk."""
+    return image_bytes <= _ALWAYS_IN_MEMORY or image_bytes <= memory_bytes() // 4
+
+
+def check_room(image_bytes: int, what: object) -> None:
+    """Refuse, before reading them, images that fit neither in memory nor on the disk."""
+    folder = gettempdir()
+    limit_bytes = disk_usage(folder).free // _COPIES_ON_DISK
+    if not fits_in_memory(image_bytes) and image_bytes > limit_bytes:
+        raise UserError(
+            f"{what} would take {image_bytes / 1e9:,.1f} GB; the limit is a third of the free room "
+            f"in {folder}, {limit_bytes / 1e9:,.1f} GB. Use fewer images or a smaller size, or set "
+            "TMPDIR to a larger disk."
         )
 
 

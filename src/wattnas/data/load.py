@@ -9,7 +9,7 @@ import numpy as np
 
 from wattnas.data.images import LONG_NAMES, SPLITS, TRAIN, ImageData, Indices, Split, abridged
 from wattnas.data.limits import MAX_SIZE
-from wattnas.data.pixels.resize import select_in_place
+from wattnas.data.pixels.resize import empty_images, select_in_place
 from wattnas.data.pixels.window import window_for
 from wattnas.data.readers.collection import Collection, Size
 from wattnas.data.readers.sources import read_source
@@ -104,7 +104,8 @@ def _end_to_end(pieces: list[Split]) -> Split:
     if len(pieces) == 1:
         return pieces[0]
     images, labels = ([getattr(each, name) for each in pieces] for name in ("images", "labels"))
-    return Split(np.concatenate(images), np.concatenate(labels))
+    room = empty_images(sum(map(len, pieces)), images[0].shape[1:])
+    return Split(np.concatenate(images, out=room), np.concatenate(labels))
 
 
 def _in_the_training_window(collection: Collection, splits: Indices, source: Any) -> Collection:

@@ -43,7 +43,7 @@ def to_onnx(
     graph.probabilities(first, weights, values)
     card = replace(card, resize=card.resize.at(image.shape))
     metadata = {**card.to_metadata(), "architecture": str(first)}
-    if isinstance(recipe := architecture.recipe, FineTune):
+    if isinstance(recipe := architecture.recipe, FineTune) and recipe.backbone:
         metadata |= {"backbone": BACKBONES[recipe.backbone].repository, "backbone_licence": LICENCE}
     if part == "cascade":
         assert threshold is not None

@@ -10,16 +10,20 @@ from wattnas.data.augmentation import Augmentation
 from wattnas.deploy.target import DeployTarget
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE
-from wattnas.fitted import FULL_TRAINING_SCALE
+from wattnas.fitted import FULL_FINE_TUNING_SCALE, FULL_TRAINING_SCALE
 from wattnas.runs.records import Cost, Limits
 
 IN_MEMORY = "images in memory"
 """The `source` of data that has no name or path."""
 
 
-def full_training_images(training_images: int) -> float:
-    """Return the images that train a network almost fully: 13 epochs of 55,000, or 95 of 1,000."""
-    return FULL_TRAINING_SCALE * math.sqrt(training_images)
+def full_training_images(training_images: int, *, fine_tunes: bool = False) -> float:
+    """Return the images that train a network almost fully: 13 epochs of 55,000, or 95 of 1,000.
+
+    Fine-tuning takes a sixth of that.
+    """
+    scale = FULL_FINE_TUNING_SCALE if fine_tunes else FULL_TRAINING_SCALE
+    return scale * math.sqrt(training_images)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ class DataFacts:
 class Header:
     """The facts that are fixed when a run starts. `grammar` is the text of the grammar file.
 
-    `inherited_doubt` says why the scores of the start model may be too high.
+    `inherited_doubt` says why the scores of the start model may be too high. `backbones` are the
+    pretrained networks that the search may use.
     """
 
     settings: dict[str, Any]
@@ -74,6 +79,7 @@ class Header:
     grammar: str | None
     environment: dict[str, str]
     inherited_doubt: str | None = None
+    backbones: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -130,12 +136,22 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """The leave-one-out `accuracies` of a frozen backbone's first ends, at one input size."""
+
+    backbone: str
+    size: tuple[int, int]
+    accuracies: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Ledger:
     """A run's progress, and how it trains and measures, which is fixed so that candidates compare.
 
     `stage_seconds` is the length of a stage, if stages are timed. `sensing` says that every
     candidate is measured with the sensor. `checksums` has the CRC-32 of each file by name. `doubt`
-    says why all scores on the run's splits may be too high.
+    says why all scores on the run's splits may be too high. Closed-form heads, those of the
+    `probes` too, are fitted to `head_images`.
     """
 
     rounds: tuple[Round, ...] = ()
@@ -148,3 +164,5 @@ class Ledger:
     target: DeployTarget | None = None
     checksums: dict[str, int] = field(default_factory=dict)
     doubt: str | None = None
+    head_images: int | None = None
+    probes: tuple[Probe, ...] | None = None

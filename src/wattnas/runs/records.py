@@ -20,7 +20,8 @@ class Stage:
     """One period of training. `images` and `epochs` include earlier stages; `seconds` does not.
 
     `after` is how many candidates the run had just before this result came. `parts` holds the early
-    partition and the cascade of a network that has a `middle_point`.
+    partition and the cascade of a network that has a `middle_point`. A stage that fitted only a
+    closed-form head has that head's `leave_one_out` accuracy on training images.
     """
 
     valid_accuracy: float
@@ -32,6 +33,7 @@ class Stage:
     generation: int | None = None
     fitness: float | None = None
     parts: dict[PartName, PartResult] = field(default_factory=dict)
+    leave_one_out: float | None = None
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,7 @@ class Candidate:
             "generation": self.born,
             "fitness": self.stages[-1].fitness if self.stages else None,
             "middle_point": self.design.middle_point,
+            "backbone": self.design.backbone,
         }
         for name, part in self.latest_stage.parts.items() if self.latest_stage else ():
             own = vars(part) | {key: getattr(part.energy, key, None) for key in READING_FIELDS}

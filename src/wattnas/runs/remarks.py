@@ -69,13 +69,18 @@ def is_still_improving(run: RunRecord, candidate: Candidate) -> bool:
     later = (each.trainees or () for each in run.ledger.rounds[candidate.final.round + 1 :])
     if any(each.candidate == candidate.id and each.progress == 1 for own in later for each in own):
         return False  # It has trained again since, and gained nothing.
-    if stage.images >= full_training_images(run.training_images) or stage.valid_accuracy == 1:
+    if stage.images >= _full_training(run, candidate) or stage.valid_accuracy == 1:
         return False
     quarter = len(stage.losses) // 4
     if not quarter:
         return True
     before, last = stage.losses[-2 * quarter : -quarter], stage.losses[-quarter:]
     return mean(last) < mean(before) * (1 - _LOSS_STILL_FALLS)
+
+
+def _full_training(run: RunRecord, candidate: Candidate) -> float:
+    fine_tunes = "learning:fine-tune" in candidate.design.architecture
+    return full_training_images(run.training_images or 0, fine_tunes=fine_tunes)
 
 
 def why_at_chance(run: RunRecord, models: list[Candidate]) -> str | None:
@@ -90,7 +95,7 @@ def why_at_chance(run: RunRecord, models: list[Candidate]) -> str | None:
         f"the best, {best.id}, has {estimator.valid(stage.valid_accuracy)} on validation."
     )
     guessing = best.design.models * math.log(len(run.header.data.classes))
-    trained_out = (stage.images or 0) >= full_training_images(run.training_images or 0) / 4
+    trained_out = (stage.images or 0) >= _full_training(run, best) / 4
     if stage.losses and stage.losses[-1] < _FITTED * guessing:
         cause = "It learnt its training images by heart. Check the labels, and add images."
     elif not trained_out:

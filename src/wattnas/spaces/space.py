@@ -16,7 +16,8 @@ class Design:
     """A point of a space, with what is known of it for free.
 
     `genotype` is text that only its own space reads. `training_cost` is the work of training on one
-    image. `remarks` say where the architecture differs from what the genotype spelled.
+    image. `remarks` say where the architecture differs from what the genotype spelled. `backbone`
+    names the trained network that the design was cut from, or is None for one from scratch.
     """
 
     __pydantic_config__ = ConfigDict(serialize_by_alias=True)
@@ -30,6 +31,7 @@ class Design:
     depth: int | None = None
     remarks: tuple[str, ...] = ()
     middle_point: int | None = None
+    backbone: str | None = None
 
     @classmethod
     def of(cls, architecture: "Architecture") -> Self:

@@ -4,8 +4,9 @@ Every module computes in the number type of its input and keeps its weights in f
 precision of a training run is chosen in one place: `Network.outputs`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
+from itertools import islice
 from math import prod, sqrt
 from typing import Self
 
@@ -16,6 +17,7 @@ from torch.nn import functional
 from wattnas.architecture import operations as op
 from wattnas.architecture.network import Architecture
 from wattnas.architecture.operations import ActivationName, Node, Window
+from wattnas.architecture.recipe import FineTune
 
 _COLOURS = 3
 
@@ -32,8 +34,10 @@ class Network(nn.Module):
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("deviation", torch.full((channels,), 255.0))
         nodes, self._sources = zip(*architecture.wiring(), strict=True)
+        self._last_reader = {node: at for at, own in enumerate(self._sources, 1) for node in own}
         self.steps = nn.ModuleList(map(_module, nodes))
         self._frozen_steps = architecture.frozen_steps
+        self._fine_tunes = isinstance(architecture.recipe, FineTune)
         self.early = None
         if early := architecture.early:
             shared = [node for node in early.nodes if node in architecture.nodes]
@@ -45,10 +49,22 @@ class Network(nn.Module):
         """The output layers: the last step, then the early output's layer if there is one."""
         return [self.steps[-1]] if self.early is None else [self.steps[-1], self.early]
 
+    @property
+    def head_inputs(self) -> list[int]:
+        """The position of the node that each of the `heads` reads."""
+        return [self._sources[-1][0]] if self.early is None else [self._sources[-1][0], self._cut]
+
     def train(self, mode: bool = True) -> Self:
-        """Frozen steps get no gradients, and their norms keep their statistics."""
+        """Frozen steps get no gradients, and their norms keep their statistics.
+
+        Fine-tuning also leaves the depthwise kernels alone. On a CPU their gradients take up to a
+        third of a step, and training them gave no better accuracy.
+        """
         super().train(mode)
         self.steps[: self._frozen_steps].eval().requires_grad_(not mode)
+        for step in self.steps if self._fine_tunes else ():
+            if isinstance(step, Convolution) and step.operation.groups > 1:
+                step.weight.requires_grad_(not mode)
         return self
 
     @torch.no_grad()
@@ -68,13 +84,33 @@ class Network(nn.Module):
 
     def outputs(self, images: Tensor, dtype: torch.dtype = torch.float32) -> list[Tensor]:
         """Return the logits of each of the `heads`."""
-        pixels = ((images - self.mean) / self.deviation).to(dtype)
-        values = [pixels.permute(0, 3, 1, 2)]  # This view stays channels-last in memory.
-        for step, sources in zip(self.steps, self._sources, strict=True):
-            values.append(step(*(values[source] for source in sources)))
+        last = len(self.steps)
+        values = self.values(images, [last, self._cut] if self.early else [last], dtype)
         if self.early is None:
-            return [values[-1].float()]
-        return [values[-1].float(), self.early(_flatten(values[self._cut])).float()]
+            return [values[last].float()]
+        return [values[last].float(), self.early(flatten(values[self._cut])).float()]
+
+    def values(
+        self,
+        images: Tensor,
+        nodes: Collection[int],
+        dtype: torch.dtype = torch.float32,
+        kept: Callable[[Tensor], Tensor] = torch.positive,
+    ) -> dict[int, Tensor]:
+        """Return what is `kept` of the value of each of `nodes`, which are given by position."""
+        pixels = ((images - self.mean) / self.deviation).to(dtype)
+        live = {0: pixels.permute(0, 3, 1, 2)}  # This view stays channels-last in memory.
+        found = {0: kept(live[0])} if 0 in nodes else {}
+        frozen, learns = self._frozen_steps * self.training, torch.is_grad_enabled()
+        for at, step in enumerate(islice(self.steps, max(nodes)), 1):
+            with torch.set_grad_enabled(learns and at > frozen):
+                live[at] = step(*(live[source] for source in self._sources[at - 1]))
+            if at in nodes:
+                found[at] = kept(live[at])
+            live = {
+                node: value for node, value in live.items() if self._last_reader.get(node, 0) > at
+            }
+        return found
 
 
 class Convolution(nn.Module):
@@ -91,6 +127,10 @@ class Convolution(nn.Module):
         operation, dtype = self.operation, x.dtype
         window = operation.window
         weight: Tensor = self.weight
+        bias: Tensor | None = self.bias
+        norm = self.norm
+        if norm and not (norm.training or operation.pool or torch.is_grad_enabled()):
+            weight, bias, norm = *norm.folded_into(weight, bias), None
         if x.shape[1] == 1 == operation.groups:
             # One channel has no channels-last layout: adding a blank one doubles the speed.
             x, weight = _with_blank_channel(x), _with_blank_channel(weight)
@@ -99,14 +139,14 @@ class Convolution(nn.Module):
         if x.is_cpu and (strided_depthwise or min(x.shape[2:]) < window.stride):
             x = x.float()
         x, padding = _pad_unevenly(x, window, 0.0)
-        bias = None if self.bias is None else self.bias.to(x.dtype)
+        bias = None if bias is None else bias.to(x.dtype)
         x = functional.conv2d(
             x, weight.to(x.dtype), bias, window.stride, padding, groups=operation.groups
         ).to(dtype)
         if operation.pool:
             x = functional.max_pool2d(x, 2)
-        if self.norm is not None:
-            x = self.norm(x)
+        if norm is not None:
+            x = norm(x)
         return x.relu_() if operation.activation == "relu" else ACTIVATIONS[operation.activation](x)
 
     def extra_repr(self) -> str:
@@ -145,6 +185,12 @@ class Norm(nn.Module):
         return functional.batch_norm(
             x, self.mean, self.variance, self.scale, self.shift, learns, eps=self.epsilon
         )
+
+    def folded_into(self, kernel: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return the kernel and the bias of a convolution that does this norm's work as well."""
+        factor = self.scale * (self.variance + self.epsilon).rsqrt()
+        centred = -self.mean if bias is None else bias - self.mean
+        return kernel * factor[:, None, None, None], self.shift + factor * centred
 
 
 class Dropout(nn.Module):
@@ -193,7 +239,7 @@ def _module(node: Node) -> nn.Module:
             pool = _max_pool if reduce == "max" else _mean_pool
             return Function(partial(pool, window), operation)
         case op.Flatten():
-            return Function(_flatten, operation)
+            return Function(flatten, operation)
         case op.Concatenate():
             return Function(_concatenate, operation)
         case op.Combine(how):
@@ -261,7 +307,7 @@ def _mean_pool(window: Window, x: Tensor) -> Tensor:
     return mean_with_padding(x) / real_share
 
 
-def _flatten(x: Tensor) -> Tensor:
+def flatten(x: Tensor) -> Tensor:
     return x.movedim(1, -1).flatten(1)
 
 

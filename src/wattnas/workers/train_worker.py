@@ -1,7 +1,8 @@
 """What a worker does to a network: it trains it, and scores it."""
 
 import pickle
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Literal
 
@@ -10,7 +11,6 @@ from torch.nn import functional
 
 from wattnas.architecture.layers import LAYERS
 from wattnas.architecture.network import Architecture
-from wattnas.architecture.recipe import FineTune
 from wattnas.data.augmentation import Augmentation
 from wattnas.data.images import ImageData
 from wattnas.deploy.validator import Validation, Validator
@@ -20,11 +20,13 @@ from wattnas.training.batches import TrainingSet
 from wattnas.training.device import fastest_dtype, occupy
 from wattnas.training.eager import EagerModel
 from wattnas.training.inheritance import inherit
-from wattnas.training.linear_probe import fit_heads
+from wattnas.training.linear_probe import fit_heads, probe
 from wattnas.training.modules import Network
 from wattnas.training.trainer import DivergedError, TrainBudget, TrainResult, train
 from wattnas.training.weights import load_network, save_weights
 from wattnas.workers.config import Failure, WorkerConfig
+
+_LEAST_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class JobResult:
     weights: bytes
     training: TrainResult
     validation: Validation | None = None
+    leave_one_out: float | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class TrainJob:
     """The task of training one network, on all training images or on `subset` of them.
 
     It starts from `weights`, or from what fits of a `donor`'s architecture and weights, or afresh.
+    With `head_images`, its output layers are first fitted to so many images in closed form.
     `then` says whether the network is validated afterwards, or tested as a finalist. One that only
     pauses is still tested if its recipe has ended its training.
     """
@@ -53,12 +57,26 @@ class TrainJob:
     threads: int = 1
     then: Literal["pause", "validate", "test"] = "validate"
     donor: tuple[str, bytes] | None = None
+    head_images: int = 0
 
     def __call__(self, config: WorkerConfig) -> JobResult | Failure:
         try:
             return _worker(config).run(self)
         except DivergedError as error:
             return Failure(f"diverged: {error}")
+
+
+@dataclass(frozen=True)
+class ProbeJob:
+    """The task of scoring a closed-form head on each of a trained network's `nodes`."""
+
+    architecture: str
+    weights: bytes
+    nodes: tuple[int, ...]
+    images: int
+
+    def __call__(self, config: WorkerConfig) -> list[float] | Failure:
+        return _worker(config).probe(self)
 
 
 class TrainWorker:
@@ -87,25 +105,35 @@ class TrainWorker:
         torch.manual_seed(job.seed)
         architecture = self._parse(job.architecture)
         network = self._network(architecture, job).to(self._device)
-        fine_tunes = isinstance(architecture.recipe, FineTune)
-        if fine_tunes and job.budget.images and not job.weights:
-            fit_heads(network, self._training_set)
+        started, leave_one_out = time.perf_counter(), None
+        if job.head_images:
+            sample = self._training_set.sample(job.head_images)
+            leave_one_out = fit_heads(network, sample, self._dtype)
+        head_seconds = time.perf_counter() - started
+        is_slow_in_bf16 = self._device.type == "cpu" and not architecture.recipe.suits_bf16_on_a_cpu
         training = train(
             network,
             architecture.recipe,
             self._training_set.subset(job.subset) if job.subset else self._training_set,
-            job.budget,
+            replace(job.budget, seconds=max(job.budget.seconds - head_seconds, _LEAST_SECONDS)),
             augmentation=job.augmentation,
-            # On a CPU, MobileNets train two to three times slower in bf16.
-            dtype=torch.float32 if fine_tunes and self._device.type == "cpu" else self._dtype,
+            dtype=torch.float32 if is_slow_in_bf16 else self._dtype,
             images_before=job.images_before,
             validation_loss=partial(self._validation_loss, network),
         )
+        if job.head_images:
+            images, seconds = training.images + len(sample), training.seconds + head_seconds
+            training = replace(training, images=images, seconds=seconds)
         weights = save_weights(network)
         if job.then == "pause" and not training.stopped_early:
             return JobResult(weights, training)
         score = self._validator.validate if job.then == "validate" else self._validator.test
-        return JobResult(weights, training, score(architecture, weights))
+        return JobResult(weights, training, score(architecture, weights), leave_one_out)
+
+    def probe(self, job: ProbeJob) -> list[float]:
+        torch.set_num_threads(1)
+        network = load_network(self._parse(job.architecture), job.weights).to(self._device)
+        return probe(network, job.nodes, self._training_set.sample(job.images), self._dtype)
 
     def _parse(self, architecture: str) -> Architecture:
         return Architecture.parse(architecture, self._data.resize.shape, len(self._data.classes))

@@ -12,13 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from wattnas.data.limits import MAX_SIZE
+from wattnas.data.limits import MAX_SIZE, fits_in_memory
 from wattnas.data.pixels.digests import Digests, digest_of_file
 from wattnas.data.pixels.fourth_band import GROUNDS, FourthBand, without_fourth_band
 from wattnas.data.pixels.image_files import UnreadableImageError, deep_values, open_image
@@ -182,7 +183,7 @@ def read_images(
     If `ranges` is given, the first `len(ranges)` files are measured into its rows, without their
     `stamps`. That includes deep images which `rule` cannot read for want of a window.
     """
-    images = np.empty((len(paths), *rule.shape), np.uint8)
+    images = empty_images(len(paths), rule.shape)
     digests = np.empty(len(paths), np.uint64)
     side = _JPEG_MARGIN * max(rule.height, rule.width)
 
@@ -225,11 +226,19 @@ def for_each_file(paths: Sequence[Path], use: Callable[[int, Image.Image], None]
     return reasons
 
 
+def empty_images(count: int, shape: Sequence[int]) -> Pixels:
+    """Return room for images. Where memory is short, it is mapped from a temporary file."""
+    if fits_in_memory(count * math.prod(shape)):
+        return np.empty((count, *shape), np.uint8)
+    with TemporaryFile() as file:  # The map outlives this handle, and the file goes with the map.
+        return np.asarray(np.memmap(file, np.uint8, shape=(count, *shape)))
+
+
 def resized(images: Pixels, shape: Sequence[int]) -> Pixels:
     """Return `images` [N, H, W, C] at the height and width of `shape`, as a rule would."""
     if images.shape[1:3] == (size := (shape[0], shape[1])):
         return images
-    result = np.empty((len(images), *size, images.shape[3]), np.uint8)
+    result = empty_images(len(images), (*size, images.shape[3]))
     for source, target in zip(images, result, strict=True):
         stretched = as_image(source).resize(size[::-1], Image.Resampling.BILINEAR)
         target[:] = np.asarray(stretched).reshape(target.shape)
@@ -242,10 +251,15 @@ def as_image(pixels: Pixels) -> Image.Image:
 
 
 def select_in_place(images: Pixels, rows: NDArray[np.int64]) -> Pixels:
-    """Return `images[rows]`, written over the start of `images` so that memory does not double."""
-    if not np.array_equal(rows, np.arange(len(rows))):
-        for line in range(images.shape[1]):
-            images[: len(rows), line] = images[rows, line]
+    """Return `images[rows]` for distinct `rows`, moved to the start so that nothing is doubled."""
+    sources = [*rows.tolist(), *np.setdiff1d(np.arange(len(images)), rows).tolist()]
+    # Each image moves once, along the cycles of the order, since the images may be on a disk.
+    for start in range(len(rows)):
+        if sources[start] != start:
+            first, at = images[start].copy(), start
+            while (source := sources[at]) != start:
+                images[at], sources[at], at = images[source], at, source
+            images[at], sources[at] = first, at
     return images[: len(rows)]
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from wattnas.data.pixels.digests import Digests, digest_of_image
 from wattnas.data.pixels.fourth_band import choose_fourth_band, judge_fourth_band
 from wattnas.data.pixels.image_files import UnreadableImageError, deep_values, is_grey
-from wattnas.data.pixels.resize import Pixels, ResizeRule, as_image
+from wattnas.data.pixels.resize import Pixels, ResizeRule, as_image, empty_images
 from wattnas.data.pixels.window import (
     BYTE_WINDOW,
     FILLED_SHARE,
@@ -45,7 +45,7 @@ def choose_rule_for(images: Any, size: Size | None) -> tuple[ResizeRule, Ranges 
     """
     if _is_batch(images):  # Its size is known without looking at values, which may be too many.
         count, height, width, channels = _channels_last(images).shape
-        check_images_fit(count, choose_rule([(width, height)], min(channels, 3), size))
+        check_images_fit(count, choose_rule([(width, height)], min(channels, 3), size, count))
 
     given = size if isinstance(size, ResizeRule) else None
     few = (_deep_item(images, row) for row in sample_of(range(len(images)), STAMP_SAMPLE))
@@ -65,7 +65,7 @@ def choose_rule_for(images: Any, size: Size | None) -> tuple[ResizeRule, Ranges 
     if given:
         return given, None, any(verdicts)
     ranges = _ranges(images, stamps) if depth.is_deep() else None
-    rule = choose_rule(sizes, channels, size)
+    rule = choose_rule(sizes, channels, size, len(images))
     band = choose_fourth_band(verdicts)
     return replace(rule, window=window_for(ranges), fourth_band=band), ranges, any(verdicts)
 
@@ -167,7 +167,7 @@ def to_pixels(images: Any, rule: ResizeRule, *, owned: bool = False) -> tuple[Pi
         return np.ascontiguousarray(images), digests
 
     scale = _window_of(images, rule) or _white(images)
-    pixels = np.empty((len(images), *rule.shape), np.uint8)
+    pixels = empty_images(len(images), rule.shape)
     for rows, values in _chunks(images):
         chunk = _eight_bit(values, scale)
         pixels[rows] = chunk if fits else [rule.apply(as_image(one)) for one in chunk]
@@ -182,7 +182,7 @@ def _from_items(items: Any, rule: ResizeRule) -> tuple[Pixels, Digests]:
         if not isinstance(item := _item(items, row), Image.Image) and not _window_of(item, rule):
             white = max(white, _white(item, alone=False))
 
-    pixels = np.empty((len(items), *rule.shape), np.uint8)
+    pixels = empty_images(len(items), rule.shape)
     digests = np.empty(len(items), np.uint64)
     for row in range(len(items)):
         if isinstance(item := _item(items, row), Image.Image):

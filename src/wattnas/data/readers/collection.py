@@ -1,5 +1,6 @@
 """What every reader returns, and how it chooses the working size."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,14 +9,34 @@ from typing import TypeVar
 import numpy as np
 
 from wattnas.data.images import Label
-from wattnas.data.limits import check_memory
+from wattnas.data.limits import MAX_SIZE, check_room
 from wattnas.data.pixels.digests import Digests
 from wattnas.data.pixels.resize import Pixels, ResizeRule
 from wattnas.data.pixels.window import Ranges
 
 DEFAULT_SIZE = 64
-Size = int | tuple[int, int] | ResizeRule
-"""The longer side of the images in pixels, or their height and width, or the whole rule.
+_MOST_PIXELS_IN_ALL = 2**30  # Beyond this, a budget rarely pays for training on large inputs.
+_LEAST_SIDE_OF_MANY = 128
+
+
+@dataclass(frozen=True)
+class AtMost:
+    """The images' own size, reduced to the area of a square of `side` if it is larger.
+
+    With very many images that square is smaller, down to a side of 128.
+    """
+
+    side: int
+
+    def scale(self, width: int, height: int, count: int) -> float:
+        for_many = max(math.sqrt(_MOST_PIXELS_IN_ALL / count), _LEAST_SIDE_OF_MANY)
+        return min(
+            min(self.side, for_many) / math.sqrt(width * height), MAX_SIZE / max(width, height), 1
+        )
+
+
+Size = int | tuple[int, int] | AtMost | ResizeRule
+"""The longer side of the images in pixels, their height and width, a bound, or the whole rule.
 
 A reader that is given a whole rule applies exactly that rule, and chooses nothing.
 """
@@ -70,21 +91,26 @@ def sample_of(items: Sequence[_Item], wanted: int = _SAMPLE) -> Sequence[_Item]:
     return items[:: max(1, len(items) // wanted)]
 
 
-def choose_rule(sizes: Sequence[tuple[int, int]], channels: int, size: Size | None) -> ResizeRule:
-    """Return the rule for the median (width, height), scaled so that its longer side is `size`."""
+def choose_rule(
+    sizes: Sequence[tuple[int, int]], channels: int, size: Size | None, count: int = 1
+) -> ResizeRule:
+    """Return the rule for `count` images: their median (width, height), scaled to `size`."""
     if isinstance(size, ResizeRule):
         return size
     if isinstance(size, tuple):
         return ResizeRule(*size, channels)
     width, height = np.quantile(sizes, 0.5, axis=0, method="higher").tolist()
     longer = max(width, height)
-    scale = (size or min(longer, DEFAULT_SIZE)) / longer
+    if isinstance(size, AtMost):
+        scale = size.scale(width, height, count)
+    else:
+        scale = (size or min(longer, DEFAULT_SIZE)) / longer
     return ResizeRule(max(1, round(height * scale)), max(1, round(width * scale)), channels)
 
 
 def check_images_fit(count: int, rule: ResizeRule) -> None:
     needed_bytes = count * rule.height * rule.width * rule.channels
-    check_memory(needed_bytes, f"{count:,} images of {rule.width}x{rule.height} pixels")
+    check_room(needed_bytes, f"{count:,} images of {rule.width}x{rule.height} pixels")
 
 
 def few_levels(images: Pixels) -> int | None:

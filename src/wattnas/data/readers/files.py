@@ -17,7 +17,7 @@ from PIL import ExifTags, Image
 
 from wattnas.data.cache import cache_folder, cache_key, read_cached, write_atomically
 from wattnas.data.images import SPLITS, Label
-from wattnas.data.limits import check_classes
+from wattnas.data.limits import check_classes, fits_in_memory
 from wattnas.data.pixels.fourth_band import BandVerdict, choose_fourth_band, judge_fourth_band
 from wattnas.data.pixels.image_files import (
     UnreadableImageError,
@@ -173,6 +173,8 @@ def _decode_once(
 
     reading = _decode(paths, training_count, size)
     decoded = reading.decoded
+    if not fits_in_memory(decoded.images.nbytes):  # An entry is read back whole.
+        return reading
     unreadable = [(i, why) for i, p in enumerate(paths) if (why := decoded.unreadable.get(p))]
     try:
         with write_atomically(entry) as stream:
@@ -240,7 +242,7 @@ def _rule_for(paths: Sequence[Path], size: Size | None) -> ResizeRule:
 
     sizes = [*_inspect(sample_of(paths), upright_size)] or [*_inspect(paths, upright_size)]
     all_grey = all(_inspect(paths, lambda image, _: is_grey(image)))
-    return choose_rule(sizes or [(1, 1)], 1 if all_grey else 3, size)
+    return choose_rule(sizes or [(1, 1)], 1 if all_grey else 3, size, len(paths))
 
 
 def _verdicts(training: Sequence[Path]) -> list[BandVerdict]:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from wattnas.data.cache import cache_folder, read_cached, write_atomically
 from wattnas.data.images import SPLITS, Indices, Label
 from wattnas.data.pixels.digests import Digests, digest_of_bytes
-from wattnas.data.pixels.resize import Pixels
-from wattnas.data.readers.collection import Collection, SourceSplit
+from wattnas.data.pixels.resize import Pixels, resized
+from wattnas.data.readers.collection import Collection
 from wattnas.data.splitting.classes import labels_of
 from wattnas.data.splitting.near_copies import Pictures, find_near_copies
 from wattnas.data.splitting.split_record import UNKNOWN, SplitRecord, sketches_of
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _CACHED_FROM, _ANNOUNCED_FROM = 1000, 4000  # images
 _CACHE_FORMAT = 2  # Raise this when the same images would get other twins or sketches.
+_SIDE_TO_COMPARE = 64  # Near-copies are found on thumbnails, which need no more pixels.
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,11 @@ class Inventory:
             known = earlier.entries[places]
             twins, sketches = np.unique(known["twins"], return_inverse=True)[1], known["sketch"]
         else:
-            shape = collection.rule.shape
-            distinct = Pictures(lambda at: _take(parts, firsts[at]), len(firsts), shape)
+            scale = min(_SIDE_TO_COMPARE / max(collection.rule.shape[:2]), 1)
+            size = [max(round(side * scale), 1) for side in collection.rule.shape[:2]]
+            small = [resized(part.images, size) for part in parts]
+            shape = collection.rule.at(size).shape
+            distinct = Pictures(lambda at: _take(small, firsts[at]), len(firsts), shape)
             twins, sketches = _compare(distinct, labels[firsts], hashed)
             twins, sketches = twins[pictures], sketches[pictures]
         return cls(classes, given, labels, digests, pictures, twins, groups, sketches, hashed)
@@ -100,9 +104,9 @@ def _groups(names: Sequence[str], count: int) -> Indices:
     return groups
 
 
-def _take(parts: Sequence[SourceSplit], rows: Indices) -> Pixels:
-    images = np.empty((len(rows), *parts[0].images.shape[1:]), np.uint8)
+def _take(parts: Sequence[Pixels], rows: Indices) -> Pixels:
+    images = np.empty((len(rows), *parts[0].shape[1:]), np.uint8)
     for part in parts:
-        inside = (rows >= 0) & (rows < len(part.images))
-        images[inside], rows = part.images[rows[inside]], rows - len(part.images)
+        inside = (rows >= 0) & (rows < len(part))
+        images[inside], rows = part[rows[inside]], rows - len(part)
     return images
