@@ -2,13 +2,17 @@
 
 import shutil
 
+import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 from torch import nn
 
 import wattnas
 from wattnas.data.load import load_images
 from wattnas.errors import UserError
+from wattnas.orchestration.warm_start import _read_model
+from wattnas.settings.model import Settings
 
 PHENOTYPE = (
     "layer:conv num-filters:32 filter-shape:3 act:relu layer:pool-max kernel-size:2 stride:2 "
@@ -105,6 +109,32 @@ def test_someone_elses_onnx_file_comes_with_its_weights_and_its_scaling(
     (tmp_path / "theirs.onnx").unlink()
     cli("search", "digits", *options.split(), *quick_options, "--evaluations=6", cwd=tmp_path)
     assert len(wattnas.open(tmp_path / "run").candidates) == 6
+
+
+def test_a_run_gives_its_weights_to_other_classes_and_its_size_unless_one_is_given(tmp_path):
+    digits = load_images("digits").train
+
+    def only(*labels):
+        kept = np.isin(digits.labels, labels)
+        return digits.images[kept], digits.labels[kept]
+
+    text = "layer:conv-block layer:pool-global layer:fc num-units:8 layer:fc middle_point:1"
+    settings = {"out": tmp_path / "old", "budget": 1, "workers": 1, "cost": "macs"}
+    wattnas.train(only(1, 2, 3), f"{text} input_size:6x6", **settings)
+    start = Settings(start_from=str(tmp_path / "old"))
+    same, other = (_read_model(only(*labels), start) for labels in [(1, 2, 3), (0, 2, 3, 7)])
+    assert (same.needs_head, other.needs_head) == (False, True)
+    old, new = (safetensors.numpy.load(model.weights) for model in (same, other))
+    heads = {"steps.4.weight", "steps.4.bias", "early.weight", "early.bias"}
+    assert heads < old.keys() == new.keys()
+    for name, values in old.items():
+        blank = np.zeros_like(values[0])
+        expected = [blank, values[1], values[2], blank] if name in heads else values
+        np.testing.assert_array_equal(new[name], expected)
+
+    pinned = _read_model(only(1, 2, 3), start.model_copy(update={"size": 12})).architecture
+    assert other.architecture.input_size == (6, 6)
+    assert (pinned.input_size, pinned.image_shape) == (None, (12, 12, 1))
 
 
 def test_training_a_start_model_changes_it_and_a_spent_budget_says_so(search, digits_run, caplog):

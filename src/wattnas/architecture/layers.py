@@ -275,6 +275,24 @@ class ConvNorm(Layer):
         return _normed(source, self.num_filters, window, self.act)
 
 
+class SqueezeExcite(Layer):
+    """Each channel is multiplied by a gate, which two layers compute from the channels' means.
+
+    The first has `squeeze` units and the activation `act`; the second ends in `gate`.
+    """
+
+    kind = "squeeze-excite"
+    squeeze: PositiveInt
+    act: ActivationName = "relu"
+    gate: ActivationName = "hard_gate"
+
+    def build(self, source: Node) -> Node:
+        x = GlobalPooling().build(source)
+        for width, act in ((self.squeeze, self.act), (source.channels, self.gate)):
+            x = x.then(op.Convolution(width, Window((1, 1)), bias=True, activation=act))
+        return source.then(op.Combine("multiply"), x)
+
+
 class InvertedResidual(Layer):
     """The block of MobileNets, which is added to its input where both have the same shape.
 
@@ -303,9 +321,6 @@ class InvertedResidual(Layer):
             window = Window.centred(self.filter_shape, self.stride)
             x = _normed(x, x.channels, window, self.act, groups=x.channels)
         if self.squeeze:
-            gate = GlobalPooling().build(x)
-            gate = gate.then(op.Convolution(self.squeeze, pixel, bias=True, activation="relu"))
-            gate = gate.then(op.Convolution(x.channels, pixel, bias=True, activation="hard_gate"))
-            x = x.then(op.Combine("multiply"), gate)
+            x = SqueezeExcite(squeeze=self.squeeze).build(x)
         x = _normed(x, self.num_filters, pixel, "linear")
         return source.then(op.Combine("add"), x) if x.shape == source.shape else x

@@ -5,18 +5,23 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from wattnas.architecture.network import Architecture
-from wattnas.architecture.phenotype import is_phenotype
+from wattnas.architecture.phenotype import Phenotype, is_phenotype
 from wattnas.data.images import ImageData
 from wattnas.data.pixels.resize import ResizeRule
 from wattnas.data.readers.collection import choose_rule
 from wattnas.errors import UserError
-from wattnas.importers.onnx.adoption import adopt_onnx, check_weights
+from wattnas.importers.onnx.adoption import (
+    adopt_onnx,
+    are_other_classes,
+    check_weights,
+    for_classes,
+)
 from wattnas.inference.formats import refuse_other_formats
 from wattnas.orchestration.run_data import load_for_settings, split_record_of
 from wattnas.orchestration.space import build_space, grammar_name, has_own_grammar
@@ -36,17 +41,25 @@ logger = logging.getLogger(__name__)
 class StartModel:
     """The model that a search starts from. `design` has a genotype in the text `grammar`.
 
-    `doubt` says why the scores of these weights may be too high.
+    `doubt` says why the scores of these weights may be too high. With `needs_head`, they were
+    trained on other classes: the output layers are zero for each new class, and have to be fitted.
     """
 
     design: Design
     weights: bytes | None
     grammar: str
     doubt: str | None = None
+    needs_head: bool = False
 
 
-_Model = tuple[ImageData, Architecture, bytes | None, str | None]
-"""The data, the network, its weights and the doubt about them."""
+class _Model(NamedTuple):
+    """The data, and the network with what `StartModel` says of its weights."""
+
+    data: ImageData
+    architecture: Architecture
+    weights: bytes | None = None
+    doubt: str | None = None
+    needs_head: bool = False
 
 
 def with_inherited_split_settings(settings: Settings, folder: Path) -> Settings:
@@ -65,7 +78,7 @@ def load_with_start_model(
     source: Any, settings: Settings, grammar: str
 ) -> tuple[ImageData, StartModel]:
     """Return the images of `source` and the start model. `grammar` is the text of the grammar."""
-    data, architecture, weights, doubt = _read_model(source, settings)
+    data, architecture, weights, doubt, needs_head = _read_model(source, settings)
     grammar, design = _in_a_grammar(architecture, settings, data, grammar)
     if not weights:
         return data, StartModel(design, None, grammar)
@@ -74,7 +87,7 @@ def load_with_start_model(
         logger.warning(f"Scores with these weights may be too high. {doubt}")
     # The genotype may have gained an early output, which only the model's descendants train.
     design = replace(Design.of(architecture.within_size()), genotype=design.genotype)
-    return data, StartModel(design, weights, grammar, doubt)
+    return data, StartModel(design, weights, grammar, doubt, needs_head)
 
 
 def _read_model(source: Any, settings: Settings) -> _Model:
@@ -95,11 +108,12 @@ def _read_model(source: Any, settings: Settings) -> _Model:
             )
     data = load_for_settings(source, settings)
     if has_weights:
-        return data, *adopt_onnx(path, data), _unknown_training(path)
+        architecture, weights, needs_head = adopt_onnx(path, data)
+        return _Model(data, architecture, weights, _unknown_training(path), needs_head)
     architecture = _parse(text if is_spelled_out else read_text(path), data)
     if file := settings.start_weights:
-        return data, architecture, _read_weights(file), _unknown_training(file)
-    return data, architecture, None, None
+        return _Model(data, architecture, _read_weights(file), _unknown_training(file))
+    return _Model(data, architecture)
 
 
 def _may_hold_phenotype(path: Path) -> bool:
@@ -120,29 +134,40 @@ def _from_run(source: Any, run: RunRecord, number: int | None, settings: Setting
     facts, text = run.header.data, candidate.design.architecture
     weights = files.read_file(run.folder, files.latest_weights(candidate), run.ledger)
     earlier = split_record_of(run, source)
+    if has_new_size := settings.size != settings_of(run).size:
+        phenotype = Phenotype.parse(text)
+        kept = {key: value for key, value in phenotype.settings.items() if key != "input_size"}
+        text = str(replace(phenotype, settings=kept))
     if not (weights and facts.resize):
         logger.warning(
             f"{run.folder} has no weights of candidate {candidate.id}: it trains afresh."
         )
         data = load_for_settings(source, settings, earlier=earlier)
-        return data, _parse(text, data), None, None
+        return _Model(data, _parse(text, data))
 
     rule = ResizeRule.from_json(facts.resize)
-    if settings.size != settings_of(run).size:
+    if has_new_size:
         size = choose_rule([(rule.width, rule.height)], rule.channels, settings.size)
         rule = replace(rule, height=size.height, width=size.width)
     data = load_for_settings(source, settings, rule, earlier)
-    architecture = _parse(text, data)
-    if facts.classes != data.classes or architecture.parameters != candidate.design.parameters:
+    architecture = Architecture.parse(text, data.resize.shape, len(facts.classes))
+    if architecture.parameters != candidate.design.parameters:
         raise UserError(
-            f"{run.folder} was trained on other classes or another size of image. "
+            f"{run.folder} was trained on another size of image, which its weights depend on. "
             "To start from its network alone, give the phenotype that `wattnas show --json` prints."
         )
-    if earlier and not (data.findings and data.findings.has_altered_images):
-        return data, architecture, weights, run.doubt(candidate)
-    cause = "were cropped or tilted since" if earlier else "are unknown, as its data has changed"
-    doubt = f"{run.folder.name}'s training images {cause}; some may be held out here."
-    return data, architecture, weights, doubt
+    if facts.classes != data.classes:
+        tensors = safetensors.numpy.load(weights)
+        architecture, tensors = for_classes(architecture, tensors, facts.classes, data.classes)
+        weights = safetensors.numpy.save(tensors)
+    doubt = run.doubt(candidate)
+    if not earlier or (data.findings and data.findings.has_altered_images):
+        cause = (
+            "were cropped or tilted since" if earlier else "are unknown, as its data has changed"
+        )
+        doubt = f"{run.folder.name}'s training images {cause}; some may be held out here."
+    needs_head = are_other_classes(facts.classes, data.classes)
+    return _Model(data, architecture, weights, doubt, needs_head)
 
 
 def _run_and_id(settings: Settings) -> tuple[Path, int | None]:

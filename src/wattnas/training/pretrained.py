@@ -80,11 +80,23 @@ def pretrained(name: str, image_shape: op.Shape, classes: int) -> tuple[str, byt
                     for key, each in own.items()
                 }
             weights |= {f"steps.{index}.{key}": each for key, each in own.items()}
-    if image_shape[-1] == 1:  # A grey image stands for one whose three colours are equal.
-        kernel = weights["steps.0.weight"] * (_DEVIATION.mean() / _DEVIATION)[:, None, None]
-        weights["steps.0.weight"] = kernel.sum(1, keepdims=True)
-        weights |= {"mean": _MEAN.mean(keepdims=True), "deviation": _DEVIATION.mean(keepdims=True)}
+    if image_shape[-1] == 1:
+        weights = for_grey_images(weights)
     return str(architecture), safetensors.numpy.save(weights)
+
+
+def for_grey_images(weights: _Tensors) -> _Tensors:
+    """Return the weights of a colour network for grey images, which stand for three equal colours.
+
+    The network's first step must be a plain convolution, and no other step may read the image.
+    """
+    mean, deviation = weights["mean"], weights["deviation"]
+    kernel = weights["steps.0.weight"] * (deviation.mean() / deviation)[:, None, None]
+    return weights | {
+        "steps.0.weight": kernel.sum(1, keepdims=True),
+        "mean": mean.mean(keepdims=True),
+        "deviation": deviation.mean(keepdims=True),
+    }
 
 
 def _layers(tensors: _Tensors) -> Iterator[_Tensors]:

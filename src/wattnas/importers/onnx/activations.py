@@ -11,6 +11,11 @@ from wattnas.importers.onnx.trace import Step
 ACTIVATION = "Activation"
 """The operator of a step that stands for one of ours. Its attribute `act` says which."""
 
+_HARD_GATES = (
+    "HardSigmoid(x, alpha=0.1667, beta=0.5)",
+    "0.1667 * Clip(Add(3, x), 0, 6)",
+    "Clip(Add(0.1667 * x, 0.5), 0, 1)",
+)
 _FORMULAS: dict[str, ActivationName] = {
     "Relu(x)": "relu",
     "Max(0, x)": "relu",
@@ -27,9 +32,10 @@ _FORMULAS: dict[str, ActivationName] = {
     "Tanh(Softplus(x)) * x": "mish",
     "Sigmoid(x)": "sigmoid",
     "HardSigmoid(x, alpha=0.2, beta=0.5)": "hard_sigmoid",
-    "HardSigmoid(x, alpha=0.1667, beta=0.5)": "hard_gate",
+    "Clip(Add(0.2 * x, 0.5), 0, 1)": "hard_sigmoid",
+    **dict.fromkeys(_HARD_GATES, "hard_gate"),
+    **{f"{gate} * x": "hard_swish" for gate in _HARD_GATES},
     "HardSwish(x)": "hard_swish",
-    "HardSigmoid(x, alpha=0.1667, beta=0.5) * x": "hard_swish",
     "Tanh(x)": "tanh",
     "Softplus(x)": "softplus",
     "Softsign(x)": "softsign",

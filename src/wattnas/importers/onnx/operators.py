@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto
 
 from wattnas.importers.onnx.activations import ACTIVATION, mismatch
-from wattnas.importers.onnx.sketch import Sketch, affine_weights, norm_weights
+from wattnas.importers.onnx.sketch import Sketch, affine_weights, norm_weights, squeeze_excite
 from wattnas.importers.onnx.tensor import PADDING, Tensor
 from wattnas.importers.onnx.trace import Array, Step
 from wattnas.importers.onnx.windows import convolution, global_mean, pad, pool
@@ -18,7 +18,7 @@ RESHAPES = ("Identity", "Dropout", "Flatten", "Reshape", "Squeeze", "Unsqueeze")
 """Operators that, at inference, keep all values and their order."""
 
 _READ_PADDING = ("Conv", "MaxPool", "Pad", "Transpose", *RESHAPES)
-_READ_SEVERAL = ("Add", "Sum", "Concat")
+_READ_SEVERAL = ("Add", "Sum", "Mul", "Concat")
 
 
 def translate(step: Step, tensors: Mapping[str, Tensor]) -> Tensor:
@@ -29,7 +29,7 @@ def translate(step: Step, tensors: Mapping[str, Tensor]) -> Tensor:
         raise step.refusal("reads the second output of a node")
     sources = [tensors[name] for name in step.sources]
     if len(sources) > 1 and step.operator not in _READ_SEVERAL:
-        raise step.refusal("combines two computed tensors, which only Add and Concat may do")
+        raise step.refusal("combines two computed tensors, which only Add, Mul and Concat may do")
     if step.operator not in _READ_PADDING and any(PADDING in x.places for x in sources):
         raise step.refusal("follows a Pad, which only Conv and MaxPool may do")
     return _OPERATORS[step.operator](step, *sources)
@@ -93,7 +93,7 @@ def _batch_norm(step: Step, x: Tensor) -> Tensor:
 
 def _arithmetic(step: Step, x: Tensor, *others: Tensor) -> Tensor:
     if others:
-        return _sum(step, x, *others)
+        return (_gated if step.operator == "Mul" else _sum)(step, x, *others)
     if len(step.constants) != 1:
         raise step.refusal("is not between a tensor and one constant")
     [(position, constant)] = step.constants.items()
@@ -123,6 +123,17 @@ def _sum(step: Step, *terms: Tensor) -> Tensor:
         raise step.refusal("adds tensors that differ in shape or layout")
     inputs = [term.layer for term in _latest_first(terms)]
     return replace(first, layer=Sketch("add", inputs, first.layer.shape))
+
+
+def _gated(step: Step, *factors: Tensor) -> Tensor:
+    gate, x = _latest_first(factors)
+    if x.places.shape == step.shape and gate.places.ndim == x.places.ndim:
+        channels = np.zeros(x.width, int)
+        channels[x.places % x.width] = gate.places
+        is_per_channel = (channels[x.places % x.width] == gate.places).all()
+        if is_per_channel and (layer := squeeze_excite(x.layer, gate.layer, channels)):
+            return replace(x, layer=layer)
+    raise step.refusal("multiplies two computed tensors, and is no squeeze-and-excite gate")
 
 
 def _concatenate(step: Step, *parts: Tensor) -> Tensor:

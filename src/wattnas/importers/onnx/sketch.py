@@ -1,7 +1,7 @@
 """The layers that an ONNX file's steps became, and how they are merged into an architecture."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -18,13 +18,17 @@ _SWAPS_WITH_MAX_POOL = ("relu", "relu6", "leaky_relu", "elu", "selu", "sigmoid",
 
 @dataclass(eq=False)
 class Sketch:
-    """A layer with its weights. `kind` is a layer type, `image`, or `affine` for a x + b."""
+    """A layer with its weights. `kind` is a layer type, `image`, or `affine` for a x + b.
+
+    A layer of several weighted steps has its weights in `parts`, in running order.
+    """
 
     kind: str
     inputs: list["Sketch"]
     shape: Shape
     options: dict[str, object] = field(default_factory=dict)
     weights: dict[str, Array] = field(default_factory=dict)
+    parts: list["Sketch"] = field(default_factory=list)
     depth: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -39,8 +43,37 @@ class Sketch:
     def act(self) -> object:
         return self.options.get("act", "linear")
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether this is a dense layer, or a 1x1 convolution of a single pixel."""
+        is_pointwise = self.kind == "conv" and self.options["filter-shape"] == 1
+        return self.kind == "fc" or (is_pointwise and self.inputs[0].shape[:2] == (1, 1))
 
-def assemble(output: Sketch) -> tuple[Architecture, dict[str, Array]]:
+
+def squeeze_excite(source: Sketch, gate: Sketch, channels: Array) -> Sketch | None:
+    """Return the product of both as one layer, or None if `gate` is no squeeze-and-excite gate.
+
+    `channels` gives the gate's channel for each channel of `source`.
+    """
+    chain: list[Sketch] = []
+    while gate.kind != "pool-global" and len(gate.inputs) == 1:
+        chain.insert(0, replace(gate, options=dict(gate.options), weights=dict(gate.weights)))
+        [gate] = gate.inputs
+    parts = chain[:1]
+    for layer in chain[1:]:
+        if not _absorb(parts[-1], layer):
+            parts.append(layer)
+    if gate.inputs != [source] or [part.is_dense for part in parts] != [True, True]:
+        return None
+    for part, rows in zip(parts, (np.arange(parts[0].shape[-1]), channels), strict=True):
+        matrix = part.weights["weight"].reshape(part.shape[-1], -1, 1, 1)
+        bias = part.weights.get("bias", np.zeros(len(matrix)))
+        part.weights = {"weight": matrix[rows], "bias": bias[rows]}
+    options = {"squeeze": parts[0].shape[-1], "act": parts[0].act, "gate": parts[1].act}
+    return Sketch("squeeze-excite", [source], source.shape, options, parts=parts)
+
+
+def assemble(output: Sketch, settings: dict[str, str]) -> tuple[Architecture, dict[str, Array]]:
     """Return the network that ends in the dense layer `output`, and its weights by name."""
     image, *layers = _in_running_order(_merged(output))
     for layer in layers[:-1]:
@@ -49,7 +82,8 @@ def assemble(output: Sketch) -> tuple[Architecture, dict[str, Array]]:
     image, *layers = _in_running_order(layers[-1])
     position = {layer: at for at, layer in enumerate([image, *layers], IMAGE)}
     texts = tuple(_text(layer, [position[source] for source in layer.inputs]) for layer in layers)
-    architecture = Architecture.parse(str(Phenotype(texts, {})), image.shape, output.shape[0])
+    phenotype = str(Phenotype(texts, settings))
+    architecture = Architecture.parse(phenotype, image.shape, output.shape[-1])
 
     factor, offset = _as_affine(image)
     weights = {"mean": -offset / factor, "deviation": 1 / factor}
@@ -58,7 +92,8 @@ def assemble(output: Sketch) -> tuple[Architecture, dict[str, Array]]:
         for index, node in enumerate(architecture.nodes[1:])
         if isinstance(node.operation, op.Convolution | op.Dense | op.Norm)
     )
-    for index, layer in zip(weighted, (one for one in layers if one.weights), strict=True):
+    parts = (part for layer in layers for part in layer.parts or [layer] if part.weights)
+    for index, layer in zip(weighted, parts, strict=True):
         weights |= {f"steps.{index}.{name}": values for name, values in layer.weights.items()}
     return architecture, {
         name: np.array(values, np.float32, order="C") for name, values in weights.items()

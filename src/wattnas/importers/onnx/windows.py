@@ -91,6 +91,9 @@ def _window(
         "same": Window.same(side, stride, over),
         "centred": Window.centred(side, stride),
     }
+    if side > 2 and stride > 1 and not step.attributes.get("auto_pad", "").startswith("SAME"):
+        # On an odd map `same` is centred too, but it would not be at another input size.
+        paddings = ("centred", *paddings)
     for padding in paddings:
         # With the same start and count, the windows are the same, whatever pads or ceil_mode say.
         window = windows[padding]
