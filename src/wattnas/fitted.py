@@ -10,6 +10,7 @@ COST_OF_AN_ACTIVATION, COST_OF_A_PARAMETER, COST_OF_AN_IMAGE = 55, 5, 1_000_000
 # In training cost a second: measured on one core, and a guess for a GPU.
 TRAINING_SPEED_OF_A_CORE, TRAINING_SPEED_OF_A_GPU = 5e10, 1e12
 INFERENCE_MACS_A_SECOND = 5e10  # ONNX Runtime on one core
+RESIZED_VALUES_A_SECOND = 4e8  # Pillow, from the working size to a model's
 LATENCY_SPREAD = 3  # The latencies of networks of one training cost differ by up to this factor.
 STAGE_SECONDS_SCALE = 0.13  # Gives `denser` 4 s a stage in ten minutes on two cores.
 WIDEST_DENSE_FOR_MUON = 192  # At 1,024 units, its update takes three times the rest of a step.
@@ -38,6 +39,7 @@ FINE_TUNING_RATE, FULL_FINE_TUNING_SCALE = 0.001, 500
 # How far the log error falls: from a closed-form head to a fine-tuned network, and from the first
 # rung to a finalist for a network from scratch.
 GAIN_OF_FINE_TUNING, GAIN_OF_FINISHING = 0.4, 0.6
+GAIN_LEFT_OF_FINE_TUNING = 0.4  # after each rung
 # Beside a network from scratch, a backbone's layers take this long for their training cost.
 COST_OF_A_FROZEN_LAYER, COST_OF_A_FINE_TUNED_LAYER = 0.7, 2.0
 # ONNX Runtime's time for a backbone, in multiply-accumulates that take as long.

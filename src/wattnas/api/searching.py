@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from wattnas.api.results import Pick, Run
 from wattnas.api.tables import as_table
 from wattnas.architecture.backbones import backbone_of, spelled_out
 from wattnas.budget.clock import Progress
-from wattnas.data.augmentation import FOR_PHOTOS
 from wattnas.data.images import ImageData
 from wattnas.data.readers.named import fetch_named
 from wattnas.errors import UserError
@@ -26,8 +24,6 @@ from wattnas.training.pretrained import fetch_backbone
 
 Location = str | os.PathLike[str]
 OnProgress = Callable[[Progress], None]
-
-_FOR_A_BACKBONE = {"size": 160, "augmentation": asdict(FOR_PHOTOS)}
 
 
 def search(
@@ -118,14 +114,13 @@ def train(
         stored = {key: value for key, value in stored.items() if key not in FREE_ON_RESUME}
     if isinstance(architecture, str):
         architecture = spelled_out(architecture)
-    backbone = backbone_of(str(architecture))
-    chosen = _settings(config, settings, stored or (_FOR_A_BACKBONE if backbone else {}))
+    chosen = _settings(config, settings, stored)
     if chosen.evaluations:
         raise UserError("Training one network takes a budget, not a number of evaluations.")
 
     from wattnas.orchestration.images import train_network
 
-    started += _download(data, backbone)
+    started += _download(data, backbone_of(str(architecture)))
     number = train_network(data, folder, chosen, architecture, started, on_progress)
     return results.open(folder)[number]
 
@@ -135,9 +130,11 @@ def load_data(data: Any, *, config: Location | None = None, **settings: Any) -> 
 
     The result's `report(files=True)` and `summary()` are what `wattnas data` prints.
     """
+    from wattnas.orchestration.backbones import working_size
     from wattnas.orchestration.run_data import load_for_settings
 
-    return load_for_settings(data, _settings(config, settings))
+    chosen = _settings(config, settings)
+    return load_for_settings(data, chosen, working_size(chosen))
 
 
 def _download(data: Any, backbone: str | None = None) -> float:

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wattnas.budget.plan import BudgetPlan
-from wattnas.fitted import INFERENCE_MACS_A_SECOND
 from wattnas.runs.folder import latest_weights
 from wattnas.runs.ledger import Trainee
-from wattnas.runs.records import Candidate, cost_of
 from wattnas.training.trainer import TrainBudget
 
 _PIECES_IN_A_ROUND = 20
@@ -48,7 +46,7 @@ class FinalistScheduler:
         else:
             trainee, budget = self._timed_piece(waiting)
         end, candidate = budget.span[1], self._journal.candidates[trainee.candidate]
-        seconds = budget.seconds + (end == 1) * self._testing_seconds(candidate)
+        seconds = budget.seconds + (end == 1) * self._plan.seconds_to_test(candidate)
         self._booked[candidate.id] = _Booking(end, self._seconds_left - seconds)
         return trainee, budget
 
@@ -66,7 +64,9 @@ class FinalistScheduler:
         return self._clock.left - self._closing_seconds
 
     def _counted_piece(self, trainee: Trainee, evaluations: int) -> TrainBudget:
-        images = self._plan.finishing_images(evaluations)
+        images = self._plan.finishing_images(
+            self._journal.candidates[trainee.candidate].design, evaluations
+        )
         pieces = math.ceil(images / _PIECE_IMAGES)
         return TrainBudget(images / pieces, span=(trainee.progress, (trainee.pieces + 1) / pieces))
 
@@ -83,7 +83,7 @@ class FinalistScheduler:
         return trainee, TrainBudget(seconds=piece, span=(done, done + (1 - done) * piece / due))
 
     def _seconds_for_each(self) -> dict[int, float]:
-        """Return the training time still due to each trainee, so that all see as many images."""
+        """Return the training time still due to each trainee, for equal shares of a full one."""
         left = self._seconds_left
         total = left * self._plan.pool.capacity
         needs, caps = {}, {}
@@ -92,17 +92,14 @@ class FinalistScheduler:
             booking = self._booked.get(number, _Booking(trainee.progress, left))
             taken = max(left - booking.until_seconds_left, 0)
             if booking.until_progress < 1:
-                taken += self._testing_seconds(candidate)
-                needs[number] = (candidate.design.training_cost or 1) * (1 - booking.until_progress)
+                taken += self._plan.seconds_to_test(candidate)
+                images = self._plan.full_training_of(candidate.design) * (
+                    1 - booking.until_progress
+                )
+                needs[number] = images * (candidate.design.training_cost or 1)
                 caps[number] = left - taken
             total -= taken
         return share_out(total, needs, caps)
-
-    def _testing_seconds(self, candidate: Candidate) -> float:
-        design, data = candidate.design, self._plan.data
-        timed = cost_of("time", design, candidate.energy) or 0
-        per_image = max(timed, (design.macs or 0) / INFERENCE_MACS_A_SECOND)
-        return design.models * (0.1 + per_image * (len(data.valid) + len(data.test)))
 
 
 def share_out(

@@ -43,7 +43,8 @@ Metric = Annotated[
     _option("What counts as accuracy: mean-recall (the default), accuracy or macro-f1.", "NAME"),
 ]
 Size = Annotated[
-    str | None, _option("The images' longer side, or HxW; at most 64 by default.", "PX")
+    str | None,
+    _option("Every model's input: the longer side, or HxW. A search chooses by default.", "PX"),
 ]
 Device = Annotated[
     str | None, _hardware("auto (every GPU, or else the CPU), cpu or cuda:N.", "NAME")
@@ -103,6 +104,12 @@ def search(
     ] = None,
     preset: Annotated[
         str | None, _method("denser-baseline, denser-power or denser-skip.", "NAME")
+    ] = None,
+    backbones: Annotated[
+        str | None,
+        _method(
+            "Pretrained networks to try: auto (the default), none, or names with commas.", "NAMES"
+        ),
     ] = None,
     grammar: Annotated[
         Path | None, _method("Your own search space.", "FILE", "--grammar", "-g")

@@ -38,3 +38,9 @@ class Augmentation:
 
 FOR_PHOTOS = Augmentation(mirror=True, crop=0.35, brightness=0.35, contrast=0.2, colour=0.2)
 """The changes of framing and light that a model meets in the field."""
+
+
+def are_photos(shape: tuple[int, int, int]) -> bool:
+    """Return whether images of this working size are taken for photos. Small grey ones are not."""
+    height, width, channels = shape
+    return max(height, width) >= (32 if channels == 3 else 64)

@@ -1,7 +1,7 @@
 """The interface through which the search scores candidates, by training or by a look-up."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 from wattnas.runs.records import Candidate
 from wattnas.spaces.space import Design
@@ -13,6 +13,13 @@ Evaluation = tuple[Candidate, bytes | None]
 """A candidate with one more stage or with a failure, and its weights if it has any."""
 
 
+class Forecast(NamedTuple):
+    """The log error that a cut of a backbone is expected to have after its first stage."""
+
+    design: Design
+    log_error: float
+
+
 class Evaluator(Protocol):
     @property
     def capacity(self) -> int:
@@ -21,6 +28,17 @@ class Evaluator(Protocol):
     @property
     def rungs(self) -> int:
         """The number of stages that a candidate can go through."""
+
+    @property
+    def forecasts(self) -> Sequence[Forecast]:
+        """The promising cuts of the space's backbones, for a strategy that `needs_probes`."""
+
+    @property
+    def exploring_seconds(self) -> float:
+        """The whole budget's time for exploring, summed over the workers."""
+
+    def has_time_to_spare(self, finalists: Sequence[Candidate]) -> bool:
+        """Return whether `finalists` could be trained out in less than the time that is left."""
 
     def seconds_left(self) -> float:
         """Return the time until exploring has to end."""

@@ -8,7 +8,15 @@ import moocore
 import numpy as np
 from numpy.typing import NDArray
 
-from wattnas.fitted import DEEPEST_THAT_GAINS, GAIN_LEFT_AFTER_A_RUNG, GAIN_OF_DEPTH, USUAL_DEPTH
+from wattnas.fitted import (
+    DEEPEST_THAT_GAINS,
+    GAIN_LEFT_AFTER_A_RUNG,
+    GAIN_LEFT_OF_FINE_TUNING,
+    GAIN_OF_DEPTH,
+    GAIN_OF_FINE_TUNING,
+    GAIN_OF_FINISHING,
+    USUAL_DEPTH,
+)
 from wattnas.runs.records import Candidate, Cost, cost_of
 from wattnas.spaces.space import Design
 
@@ -16,7 +24,8 @@ Points = NDArray[np.float64]
 
 _ERROR_FLOOR = 0.002  # This keeps the log error of a perfect score finite.
 _MARGIN = 0.1
-# A network is useful if its error is at most three times the lowest error, or at most 10%.
+# A network is useful if its error is at most three times the lowest error, or at most 10%. On
+# a long front, that factor is the cube root of the ratio of its costs.
 _USEFUL_FACTOR, _ALWAYS_USEFUL = math.log(3), math.log(0.1)
 
 
@@ -39,8 +48,11 @@ def log_cost(candidate: Candidate, cost: Cost) -> float:
 def late_gain(design: Design, rung: int) -> float:
     """Return how much more than usual the log error will fall from `rung` to a full training.
 
-    Deep networks start slowly, so short trainings alone would favour shallow ones.
+    Deep networks start slowly, so short trainings alone would favour shallow ones. For a backbone
+    this is all that fine-tuning has still to give.
     """
+    if design.backbone:
+        return GAIN_OF_FINE_TUNING * GAIN_LEFT_OF_FINE_TUNING**rung
     if not design.depth:
         return 0.0
     depth = min(design.depth, DEEPEST_THAT_GAINS)
@@ -48,18 +60,20 @@ def late_gain(design: Design, rung: int) -> float:
 
 
 def adjusted_error(candidate: Candidate, rung: int) -> float:
-    """Return the log error at `rung`, less the gain that is still expected from depth."""
-    return log_error(candidate.stages[rung].valid_accuracy) - late_gain(candidate.design, rung)
+    """Return the log error at `rung`, less its `late_gain`.
+
+    A leave-one-out score has more images than a validation score, and so is the steadier one.
+    """
+    stage = candidate.stages[rung]
+    return log_error(stage.leave_one_out or stage.valid_accuracy) - late_gain(
+        candidate.design, rung
+    )
 
 
 def points_at(rung: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
     """Return the points measured at `rung`, which all have reached. -1 means each one's last."""
     errors = [log_error(each.stages[rung].valid_accuracy) for each in candidates]
     return _points(errors, candidates, cost)
-
-
-def adjusted_points_at(rung: int, candidates: Sequence[Candidate], cost: Cost) -> Points:
-    return _points([adjusted_error(each, rung) for each in candidates], candidates, cost)
 
 
 def gains_to_come(candidates: Sequence[Candidate]) -> list[float]:
@@ -76,11 +90,35 @@ def gains_to_come(candidates: Sequence[Candidate]) -> list[float]:
     return [sum(steps[start:]) for start in range(rung)]
 
 
+class Projection:
+    """Puts both families on one scale: that of the highest rung so far of a network from scratch.
+
+    Each family has its own rungs, and so its own gains from one to the next.
+    """
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self._from_scratch = gains_to_come([c for c in candidates if not c.design.backbone])
+        self._fine_tuned = gains_to_come([c for c in candidates if c.design.backbone])
+        top_rung = len(self._from_scratch) - 1
+        self._finished = GAIN_OF_FINISHING * GAIN_LEFT_AFTER_A_RUNG**top_rung
+
+    def error(self, candidate: Candidate, rung: int | None = None) -> float:
+        """Return the projected log error from the result at `rung`, or else at the last one."""
+        rung = len(candidate.stages) - 1 if rung is None else rung
+        if candidate.came_trained:
+            return log_error(candidate.stages[-1].valid_accuracy) + self._finished
+        if candidate.design.backbone:
+            return adjusted_error(candidate, rung) + self._fine_tuned[rung] + self._finished
+        return adjusted_error(candidate, rung) + self._from_scratch[rung]
+
+    def error_of_a_cut(self, design: Design, first_error: float) -> float:
+        """Return the projected log error of a backbone's cut, from that of its first stage."""
+        return first_error - late_gain(design, 0) + self._fine_tuned[0] + self._finished
+
+
 def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:
     """Return the points that the candidates would have at the highest rung reached so far."""
-    gains = gains_to_come(candidates)
-    errors = [adjusted_error(c, rung := len(c.stages) - 1) + gains[rung] for c in candidates]
-    return _points(errors, candidates, cost)
+    return _points([*map(Projection(candidates).error, candidates)], candidates, cost)
 
 
 def _points(errors: list[float], candidates: Sequence[Candidate], cost: Cost) -> Points:
@@ -90,7 +128,8 @@ def _points(errors: list[float], candidates: Sequence[Candidate], cost: Cost) ->
 def reference_for(points: Points) -> Points:
     """Return the reference point of the hypervolume. A network beyond it is of no interest."""
     front = points[moocore.is_nondominated(points)]
-    useful = max(front[:, 0].min() + _USEFUL_FACTOR, _ALWAYS_USEFUL)
+    factor = max(_USEFUL_FACTOR, np.ptp(front[:, 1]) / 3)
+    useful = max(front[:, 0].min() + factor, _ALWAYS_USEFUL)
     worst_error = min(front[:, 0].max(), useful)
     corner: Points = np.array([worst_error, points[:, 1].max()]) + _MARGIN
     return corner

@@ -1,12 +1,13 @@
 """Everything that a strategy may know and ask for when it proposes."""
 
 from collections.abc import Callable, Container, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
 
 from wattnas.engine.evaluator import Evaluator
 from wattnas.runs.records import Candidate, Cost, Limits, cost_of
+from wattnas.spaces.joint_space import JointSpace
 from wattnas.spaces.space import Design, Space
 
 _DRAWS = 60
@@ -43,6 +44,15 @@ class Situation:
             return scored
         within = [each for each in scored if self.limits.usage(each.design, each.energy) <= 1]
         return within or scored
+
+    @property
+    def from_scratch(self) -> "Situation":
+        """This situation with a space that has no backbones. Every candidate stays in it."""
+        return (
+            replace(self, space=self.space.from_scratch)
+            if isinstance(self.space, JointSpace)
+            else self
+        )
 
     def is_new(self, design: Design) -> bool:
         return self.space.identity(design) not in self.seen

@@ -1,6 +1,7 @@
 """Whether a design is worth training: it must be within the user's limits, and the budget's."""
 
 import math
+from collections import defaultdict
 
 from wattnas.budget.plan import BudgetPlan
 from wattnas.deploy.cost_models import UnmeasuredError
@@ -19,16 +20,17 @@ class Admission:
         self, limits: Limits, plan: BudgetPlan, costs: CostRecorder, modest: float
     ) -> None:
         self._limits, self._plan, self._costs, self._modest = limits, plan, costs, modest
-        self._hopeless = math.inf  # From this training cost on, no network meets the timed limits.
+        # From this training cost on, no network of a family meets the timed limits.
+        self._hopeless: dict[str | None, float] = defaultdict(lambda: math.inf)
         self._timed_usage: dict[str, float] = {}
 
     def usage(self, design: Design, *, timed: bool = True) -> float:
         """Return the largest share of any limit that `design` takes. See `Evaluator.usage`."""
         limits, cost = self._limits, design.training_cost or 0
-        affordable = max(self._plan.affordable_training_cost(), self._modest)
+        affordable = max(self._plan.affordable_training_cost(design), self._modest)
         counted = max(limits.counted_usage(design), cost / affordable)
         if design.architecture not in self._timed_usage:
-            likely = max(counted, cost / self._hopeless)
+            likely = max(counted, cost / self._hopeless[design.backbone])
             if likely > 1 or not (timed and (limits.joules or limits.seconds)):
                 return likely
             try:
@@ -38,5 +40,6 @@ class Admission:
                 usage = math.inf
             self._timed_usage[design.architecture] = usage * _TIMING_MARGIN
             if 1 < usage < math.inf:
-                self._hopeless = min(self._hopeless, LATENCY_SPREAD * cost / usage)
+                hopeless = min(self._hopeless[design.backbone], LATENCY_SPREAD * cost / usage)
+                self._hopeless[design.backbone] = hopeless
         return max(counted, self._timed_usage[design.architecture])

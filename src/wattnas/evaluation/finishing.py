@@ -17,6 +17,7 @@ from wattnas.deploy.cost_models import UnmeasuredError
 from wattnas.energy.meter import seconds_needed
 from wattnas.errors import UserError
 from wattnas.evaluation.costs import CostRecorder
+from wattnas.evaluation.initialisation import from_its_backbone
 from wattnas.evaluation.jobs import JobRunner
 from wattnas.runs import folder as files
 from wattnas.runs.ledger import Trainee
@@ -92,6 +93,7 @@ class Finishing:
             threads=max(threads, 1),
             then="test" if budget.span[1] == 1 else "pause",
         )
+        job = from_its_backbone(job, candidate.design, self._plan)
         return Work(
             partial(self._train, candidate, trainee, job), partial(self._record, trainee, job)
         )

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from wattnas.architecture.backbones import backbone_of
 from wattnas.data.images import ImageData
 from wattnas.runs.records import Stage
-from wattnas.training.pretrained import pretrained
 from wattnas.workers.config import Failure
 from wattnas.workers.pool import WorkerPool
-from wattnas.workers.train_worker import JobResult, TrainJob
+from wattnas.workers.train_worker import JobResult, ProbeJob, TrainJob
 
 _SLOWEST_SPEED = 1e9  # training cost a second; a worker that is slower than this has hung
 
@@ -20,14 +18,10 @@ class JobRunner:
 
     def run(self, job: TrainJob, training_cost: float, retry: bool = True) -> JobResult | Failure:
         """Do `job` on a worker and wait for it. Its network has `training_cost`."""
-        if not (job.weights or job.donor) and (name := backbone_of(job.architecture)):
-            job = replace(
-                job, donor=pretrained(name, self.data.resize.shape, len(self.data.classes))
-            )
         valid, test = len(self.data.valid), len(self.data.test)
         scored = {"pause": 0, "validate": valid, "test": valid + test}[job.then]
         training = min(job.budget.seconds, job.budget.images * training_cost / _SLOWEST_SPEED)
-        seconds = training + scored * training_cost / _SLOWEST_SPEED / 10
+        seconds = training + (job.head_images + scored / 10) * training_cost / _SLOWEST_SPEED
         return self.pool.call(job, seconds, retry=retry)
 
     def stage_of(self, job: TrainJob, result: JobResult) -> Stage:
@@ -36,4 +30,8 @@ class JobRunner:
         parts, done = dict(result.validation.parts), result.training
         accuracy, images = parts.pop("full").valid_accuracy, job.images_before + done.images
         epochs = round(images / len(self.data.train), 4)
-        return Stage(accuracy, images, done.seconds, done.losses, epochs=epochs, parts=parts)
+        stage = Stage(accuracy, images, done.seconds, done.losses, epochs=epochs, parts=parts)
+        return replace(stage, leave_one_out=None if job.budget.images else result.leave_one_out)
+
+    def probe(self, job: ProbeJob, training_cost: float) -> list[float] | Failure:
+        return self.pool.call(job, job.images * training_cost / _SLOWEST_SPEED)

@@ -1,11 +1,9 @@
 """What is settled before the first candidate: augmentation, training, and the target's costs."""
 
 import logging
-import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from statistics import mean
 
 from wattnas.architecture.network import Architecture
 from wattnas.budget.plan import BudgetPlan
@@ -14,17 +12,17 @@ from wattnas.deploy.cost_models import UnmeasuredError
 from wattnas.energy.power import PowerModel
 from wattnas.energy.reading import ESTIMATE, EnergyReading
 from wattnas.errors import UserError
+from wattnas.evaluation.augmentation import choose_augmentation
 from wattnas.evaluation.costs import SENSING_SECONDS, CostRecorder
 from wattnas.evaluation.jobs import JobRunner
+from wattnas.spaces.input_sizes import size_token, with_longer_side
 from wattnas.training.trainer import TrainBudget
 from wattnas.workers.gpu_sharing import share_gpus
-from wattnas.workers.loop import do_all
-from wattnas.workers.train_worker import JobResult, TrainJob
+from wattnas.workers.train_worker import TrainJob
 
 logger = logging.getLogger(__name__)
 
-_TRIAL_EPOCHS, _LEAST_TRIAL_IMAGES = 15, 15_000
-_SHARE_OF_THE_BUDGET = 0.02  # for each trial of an augmentation, at most
+_SIDE_OF_A_TRIAL = 32
 _GPU_TRIAL_SECONDS = 1.5
 _SECONDS_THAT_PAY_FOR_GPU_TRIALS = 300.0  # Each trial waits for new processes to start.
 _CALIBRATION_SECONDS = 4.0
@@ -43,9 +41,11 @@ class Preparation:
             advice = pool.measuring_slot.advice
             raise UserError(f"This run measures each candidate with a sensor. {advice}")
         if not settings.workers and self._clock.left >= _SECONDS_THAT_PAY_FOR_GPU_TRIALS:
-            job = TrainJob(str(self._probe), TrainBudget(seconds=_GPU_TRIAL_SECONDS), then="pause")
+            job = TrainJob(
+                str(self._small_network), TrainBudget(seconds=_GPU_TRIAL_SECONDS), then="pause"
+            )
             job = replace(job, augmentation=journal.ledger.augmentation or Augmentation())
-            trial = partial(self._runner.run, job, self._probe.training_cost)
+            trial = partial(self._runner.run, job, self._small_network.training_cost)
             share_gpus(pool, trial, self._runner.data.train.images.nbytes, self._clock.tick)
         if journal.ledger.augmentation is None:
             self._settle()
@@ -56,13 +56,13 @@ class Preparation:
         """Put on record how this run trains and measures, so that all its candidates compare."""
         settings, journal = self._settings, self._journal
         self._clock.enter("preparing")
-        augmentation = settings.augmentation or self._best_augmentation()
+        augmentation = choose_augmentation(self._plan, self._runner, self._small_network)
         seconds = self._plan.choose_stage_seconds()
         if seconds and seconds < (wanted := settings.train_time or 0):
             logger.warning(
                 f"To fit the budget, candidates train for {seconds:.2g} s, not {wanted:g}."
             )
-        images = self._plan.choose_first_stage_images(2 * self._probe.training_cost)
+        images = self._plan.choose_first_stage_images(2 * self._small_network.training_cost)
         if images < (wanted := settings.first_stage_images or 0):
             logger.warning(
                 f"To fit the budget, new candidates see {images:,} images, not {wanted:,.0f}."
@@ -78,33 +78,6 @@ class Preparation:
         journal.commit()
         logger.info("Augmentation: %s", augmentation)
 
-    def _best_augmentation(self) -> Augmentation:
-        """Return the shift and the mirroring that give a small network its best validation score.
-
-        Augmentation pays only over many epochs, so each trial makes many over a small subset.
-        """
-        probe, side = self._probe, max(self._probe.image_shape[:2])
-        shifts, mirrors = sorted({0, max(round(side / 28), 1), round(side / 10)}), (False, True)
-        images = max(self._plan.full_training / _TRIAL_EPOCHS, _LEAST_TRIAL_IMAGES)
-        budget = TrainBudget(images, max(self._clock.left * _SHARE_OF_THE_BUDGET, 0.3))
-        job = TrainJob(str(probe), budget, self._settings.seed, subset=int(images / _TRIAL_EPOCHS))
-
-        def trial(choice: Augmentation) -> float:
-            result = self._runner.run(replace(job, augmentation=choice), probe.training_cost)
-            scored = result.validation if isinstance(result, JobResult) else None
-            return scored.parts["full"].valid_accuracy if scored else 0.0
-
-        choices = [Augmentation(by, mirror) for by in shifts for mirror in mirrors]
-        trials = [partial(trial, each) for each in choices]
-        scores = do_all(trials, self._pool.capacity, self._clock.tick)
-        accuracy = dict(zip(choices, scores, strict=True))
-        logger.debug("Validation accuracy by augmentation: %s", accuracy)
-        shift = max(shifts, key=lambda by: mean(accuracy[Augmentation(by, m)] for m in mirrors))
-        # A mirror that helps alone may hinder where shifts already vary the images enough.
-        alike = [by for by in shifts if bool(by) == bool(shift)]
-        mirror = max(mirrors, key=lambda m: mean(accuracy[Augmentation(by, m)] for by in alike))
-        return Augmentation(shift, mirror)
-
     def _senses_every_candidate(self, stage_seconds: float | None) -> bool:
         """A fitness may need watts. The sensor gives them if that takes little of the time."""
         if self._settings.sensing is not None:
@@ -119,15 +92,15 @@ class Preparation:
         return not is_too_slow
 
     @cached_property
-    def _probe(self) -> Architecture:
+    def _small_network(self) -> Architecture:
         """A small, quick network for images of any size."""
         shape = self._runner.data.resize.shape
-        shrink = math.ceil(max(shape[:2]) / 40)
+        size = with_longer_side(_SIDE_OF_A_TRIAL, shape)
         layers = [
-            f"layer:pool-avg kernel-size:{shrink} stride:{shrink} padding:same" * (shrink > 1),
-            f"layer:conv-block num-filters:16 down:{'stride' if min(shape[:2]) > 16 else 'none'}",
+            f"layer:conv-block num-filters:16 down:{'stride' if min(size) > 16 else 'none'}",
             *["layer:conv-block num-filters:32 down:pool"] * 2,
             "layer:fc",
+            size_token(size),
         ]
         return Architecture.parse(" ".join(layers), shape, len(self._runner.data.classes))
 
@@ -136,7 +109,9 @@ class Preparation:
         power, costs = self._settings.power, self._costs
         if self._settings.max_joules is not None and self._has_sensor:
             with suppress(UnmeasuredError):
-                [reading] = costs.model.measure(costs.files(str(self._probe)), _CALIBRATION_SECONDS)
+                [reading] = costs.model.measure(
+                    costs.files(str(self._small_network)), _CALIBRATION_SECONDS
+                )
                 busy = "gpu_watts" if self._pool.measuring_slot.gpu else "core_watts"
                 return (
                     power if reading.source == ESTIMATE else replace(power, **{busy: reading.watts})

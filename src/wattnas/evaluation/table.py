@@ -1,7 +1,7 @@
 """Scoring candidates by looking them up in a table."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -17,6 +17,7 @@ class TableEvaluator:
     """A query reveals one row, less its test accuracy. Nothing is known before it is paid for."""
 
     capacity = rungs = 1
+    forecasts, exploring_seconds = (), math.inf
 
     def __init__(self, results: pd.DataFrame, clock: Clock) -> None:
         self._results, self._clock = results, clock
@@ -29,6 +30,9 @@ class TableEvaluator:
 
     def has_time_for(self, candidate: Candidate) -> bool:
         return False
+
+    def has_time_to_spare(self, finalists: Sequence[Candidate]) -> bool:
+        return True
 
     def plan(self, candidate: Candidate, seed: int) -> Callable[[], Evaluation]:
         row = result_of(self._results, candidate)

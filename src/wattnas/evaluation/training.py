@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -10,14 +10,16 @@ from random import Random
 from wattnas.budget.plan import RUNGS, BudgetPlan
 from wattnas.data.augmentation import Augmentation
 from wattnas.deploy.cost_models import UnmeasuredError
-from wattnas.engine.evaluator import START_MODEL_ID, Evaluation
+from wattnas.engine.evaluator import START_MODEL_ID, Evaluation, Forecast
 from wattnas.engine.module_archive import ModuleArchive
 from wattnas.evaluation.admission import Admission
 from wattnas.evaluation.costs import CostRecorder
-from wattnas.evaluation.initialisation import nearest_donor
+from wattnas.evaluation.initialisation import from_its_backbone, nearest_donor
 from wattnas.evaluation.jobs import JobRunner
+from wattnas.evaluation.probing import Probing
 from wattnas.runs.folder import stage_weights
 from wattnas.runs.records import Candidate, ModuleRecord
+from wattnas.spaces.joint_space import JointSpace
 from wattnas.spaces.space import Design, Space
 from wattnas.training.trainer import TrainBudget
 from wattnas.workers.config import Failure
@@ -34,14 +36,27 @@ class TrainingEvaluator:
         self._settings, self._journal, self._inherits = plan.settings, plan.journal, inherits
         self.rungs = sys.maxsize if plan.equal_stages else RUNGS
         self.seconds_left = plan.seconds_to_explore
-        sampled = [each.training_cost or 0 for each in space.sample_many(60, Random(0))]
+        self.has_time_to_spare = plan.has_time_to_spare
+        from_scratch = space.from_scratch if isinstance(space, JointSpace) else space
+        sampled = [each.training_cost or 0 for each in from_scratch.sample_many(60, Random(0))]
         modest, self._usual_training_cost, _ = statistics.quantiles(sampled, n=4)
         modest = max(modest, (space.origin.training_cost or 0) if space.origin else 0)
         self.usage = Admission(self._journal.header.limits, plan, costs, modest).usage
+        self.forecasts: Sequence[Forecast] = ()
 
     @property
     def capacity(self) -> int:
         return self._runner.pool.concurrency
+
+    @property
+    def exploring_seconds(self) -> float:
+        return self._plan.exploring_seconds
+
+    def probe(self) -> None:
+        """Probe the space's backbones unless the run has done so, and fill in `forecasts`."""
+        if isinstance(self._space, JointSpace):
+            usage = partial(self.usage, timed=False)
+            self.forecasts = Probing(self._space.backbones, self._plan, self._runner, usage).run()
 
     def has_time_for(self, candidate: Candidate) -> bool:
         return not candidate.came_trained and self._plan.has_time_for(candidate)
@@ -58,16 +73,20 @@ class TrainingEvaluator:
         )
         job = TrainJob(candidate.design.architecture, budget, seed, augmentation, weights, before)
         inherits = self._settings.inherit
-        if not weights and ((self._inherits or is_heir) if inherits is None else inherits):
+        inherits = (self._inherits or is_heir) if inherits is None else inherits
+        if inherits and not (weights or candidate.design.backbone):
             job = replace(job, donor=nearest_donor(journal, candidate))
-        return self._planned(candidate, job)
+        return self._planned(candidate, from_its_backbone(job, candidate.design, self._plan))
 
-    def plan_start_model(self, design: Design, weights: bytes | None) -> Callable[[], Evaluation]:
+    def plan_start_model(
+        self, design: Design, weights: bytes | None, needs_head: bool
+    ) -> Callable[[], Evaluation]:
         """Plan to score the model to start from. With `weights`, it is scored as it came."""
         candidate, seed = Candidate(START_MODEL_ID, design), self._settings.seed
         if not weights:
             return self.plan(candidate, seed)
         job = TrainJob(design.architecture, TrainBudget(images=0), seed, weights=weights)
+        job = replace(job, head_images=self._plan.head_images * needs_head)
         return self._planned(candidate, job)
 
     def _planned(self, candidate: Candidate, job: TrainJob) -> Callable[[], Evaluation]:
@@ -102,5 +121,5 @@ class TrainingEvaluator:
         if plan.stage_seconds:
             images = plan.stage_seconds * plan.nominal_speed / self._usual_training_cost
         is_fixed = plan.equal_stages and self._settings.augmentation
-        is_due = is_fixed or images > 2 * len(plan.data.train)
+        is_due = is_fixed or candidate.design.backbone or images > 2 * len(plan.data.train)
         return (self._journal.ledger.augmentation if is_due else None) or Augmentation()

@@ -1,6 +1,7 @@
 """Putting together what one command on images works with: workers, data, run and cost model."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -10,13 +11,15 @@ from typing import Any
 from wattnas.budget.clock import Clock, Progress
 from wattnas.budget.plan import BudgetPlan
 from wattnas.data.images import ImageData
+from wattnas.data.readers.collection import Size
 from wattnas.deploy.target import TORCH, DeployTarget
 from wattnas.errors import UserError
 from wattnas.evaluation.costs import CostRecorder
 from wattnas.evaluation.jobs import JobRunner
+from wattnas.orchestration.backbones import fetched_backbones
 from wattnas.orchestration.resume import new_header, run_to_resume
 from wattnas.orchestration.run_data import facts_of, load_for_settings, reload
-from wattnas.orchestration.space import grammar_name
+from wattnas.orchestration.space import grammar_name, with_input_sizes
 from wattnas.orchestration.warm_start import StartModel, load_with_start_model
 from wattnas.runs.folder import has_results, is_run
 from wattnas.runs.journal import Journal, exclusive
@@ -42,8 +45,13 @@ def open_run(
     settings: Settings,
     started: float,
     on_progress: Callable[[Progress], None],
+    size: Size | None,
+    searches: bool,
 ) -> Iterator[tuple[BudgetPlan, JobRunner, CostRecorder, StartModel | None]]:
-    """Start or resume the run in `folder`. A new run may come with a model to start from."""
+    """Start or resume the run in `folder`. A new run may come with a model to start from.
+
+    A new run keeps its images at `size`, and gets backbones if it `searches`.
+    """
     grammar = read_text(settings.grammar or DEFAULT_GRAMMAR)
     Grammar.parse(grammar, grammar_name(settings))  # Report its errors before loading images.
     with ExitStack() as stack:
@@ -60,14 +68,23 @@ def open_run(
             if settings.start_from:
                 data, start = load_with_start_model(source, settings, grammar)
             else:
-                data = load_for_settings(source, settings)
+                data = load_for_settings(source, settings, size)
+            before_download = time.monotonic()
+            backbones = fetched_backbones(settings, data) if searches else ()
+            started += time.monotonic() - before_download
             if not locks_early:
                 stack.enter_context(exclusive(folder))
                 if has_results(folder):
                     raise UserError(f"Another command has just started {folder}. Try again.")
             facts = facts_of(source, data, settings.metric)
-            header = new_header(settings, facts, start.grammar if start else grammar, slot.hardware)
-            header = replace(header, inherited_doubt=start.doubt if start else None)
+            grammar = start.grammar if start else grammar
+            if not (start and start.design.genotype):
+                grammar = with_input_sizes(grammar, settings, data.resize.shape)
+            header = replace(
+                new_header(settings, facts, grammar, slot.hardware),
+                inherited_doubt=start.doubt if start else None,
+                backbones=backbones,
+            )
             journal = Journal.create(
                 folder, header, data.findings.record if data.findings else None
             )

@@ -6,9 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from wattnas.architecture.backbones import backbone_of
 from wattnas.architecture.network import Architecture
 from wattnas.budget.clock import Progress
+from wattnas.budget.plan import BudgetPlan
 from wattnas.data.images import ImageData
+from wattnas.data.readers.collection import AtMost
 from wattnas.engine.evaluator import START_MODEL_ID
 from wattnas.engine.exploration import Exploration
 from wattnas.engine.strategies.base import make_strategy
@@ -17,14 +20,17 @@ from wattnas.evaluation.finishing import Finishing
 from wattnas.evaluation.preparation import Preparation
 from wattnas.evaluation.training import TrainingEvaluator
 from wattnas.orchestration.assembly import open_run
-from wattnas.orchestration.space import build_space, with_own_mutations
+from wattnas.orchestration.backbones import backbone_space, working_size
+from wattnas.orchestration.space import build_space, with_input_size, with_own_mutations
 from wattnas.orchestration.warm_start import with_inherited_split_settings
 from wattnas.runs.folder import has_results
 from wattnas.runs.journal import Journal
 from wattnas.runs.records import Candidate
 from wattnas.runs.remarks import why_at_chance
 from wattnas.settings.model import DEFAULT_BUDGET, Settings
-from wattnas.spaces.space import Design
+from wattnas.spaces.input_sizes import SIDES_OF_A_BACKBONE, SIZE_RULE
+from wattnas.spaces.joint_space import JointSpace
+from wattnas.spaces.space import Design, Space
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +49,15 @@ def search_images(
     settings = with_inherited_split_settings(
         _with_defaults(settings, strategy.equal_stages), folder
     )
-    with open_run(source, folder, settings, started, on_progress) as (plan, runner, costs, start):
+    size = working_size(settings)
+    with open_run(source, folder, settings, started, on_progress, size, searches=True) as opened:
+        plan, runner, costs, start = opened
         plan = replace(plan, equal_stages=strategy.equal_stages, timed_stages=timed)
         journal, clock = plan.journal, plan.clock
         origin = (
             (start or journal.candidates[START_MODEL_ID]).design if settings.start_from else None
         )
-        space = build_space(journal.header.grammar or "", settings, plan.data, origin)
+        space = _space(plan, origin)
         finishing, at_the_start = Finishing(plan, runner, costs), journal.ledger.rounds
         for round_ in clock.rounds(settings):
             with clock.charging():
@@ -57,11 +65,16 @@ def search_images(
                 exploration = Exploration(journal, clock, strategy, space, evaluator)
                 Preparation(plan, runner, costs).run()
                 if start and not journal.candidates:
-                    exploration.begin_with(evaluator.plan_start_model(start.design, start.weights))
+                    exploration.begin_with(
+                        evaluator.plan_start_model(start.design, start.weights, start.needs_head)
+                    )
                 if round_.trainees is None:
+                    if strategy.needs_probes:
+                        evaluator.probe()
                     exploration.run()
                     count = 2 if settings.cost == "none" else settings.finalists
-                    finishing.choose(exploration.finalists(min(count, settings.finalists)))
+                    finalists = exploration.finalists(min(count, settings.finalists))
+                    finishing.choose(plan.within_reach(finalists))
                 finishing.run()
         if reason := why_at_chance(journal.snapshot(), journal.snapshot().finalists):
             logger.warning(reason)
@@ -81,8 +94,12 @@ def train_network(
     settings = _with_defaults(settings)
     if settings.start_from and not has_results(folder):
         raise UserError("start_from is for a search. Give the network to train as --architecture.")
-    with open_run(source, folder, settings, started, on_progress) as (plan, runner, costs, _):
+    size = settings.size or _size_to_train(network)
+    with open_run(source, folder, settings, started, on_progress, size, searches=False) as opened:
+        plan, runner, costs, _ = opened
         journal, clock = plan.journal, plan.clock
+        if isinstance(network, str):
+            network = with_input_size(network, settings, plan.data.resize.shape)
         candidate = _candidate(journal, plan.data, network)
         for remark in candidate.design.remarks:
             logger.warning(remark)
@@ -101,6 +118,20 @@ def train_network(
         if reason := why_at_chance(journal.snapshot(), [journal.candidates[candidate.id]]):
             logger.warning(reason)
     return candidate.id
+
+
+def _space(plan: BudgetPlan, start: Design | None) -> Space:
+    """Return the run's space. A start model is a genotype of its grammar, or else a backbone."""
+    origin, backbone = (start, None) if start and start.genotype else (None, start)
+    from_scratch = build_space(plan.journal.header.grammar or "", plan.settings, plan.data, origin)
+    backbones = backbone_space(plan, backbone)
+    return JointSpace(from_scratch, backbones) if backbones else from_scratch
+
+
+def _size_to_train(network: str | int) -> AtMost | None:
+    """Return the working size of a run that starts with `network`, if the usual is too small."""
+    is_large = backbone_of(text := str(network)) or SIZE_RULE in text.lower().replace("-", "_")
+    return AtMost(max(SIDES_OF_A_BACKBONE)) if is_large else None
 
 
 def _with_defaults(settings: Settings, has_generations: bool = False) -> Settings:

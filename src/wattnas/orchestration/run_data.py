@@ -13,6 +13,7 @@ from wattnas.data.format_1 import load_as_format_1
 from wattnas.data.images import ImageData
 from wattnas.data.load import load_images
 from wattnas.data.pixels.resize import ResizeRule
+from wattnas.data.readers.collection import Size
 from wattnas.data.readers.named import NAMES
 from wattnas.data.splitting.split_record import SplitRecord
 from wattnas.errors import UserError
@@ -27,12 +28,12 @@ from wattnas.training import metrics
 def load_for_settings(
     source: Any,
     settings: Settings,
-    rule: ResizeRule | None = None,
+    size: Size | None,
     earlier: SplitRecord | None = None,
 ) -> ImageData:
     return load_images(
         source,
-        size=rule or settings.size,
+        size=size,
         seed=settings.splitting_seed,
         valid_fraction=settings.valid_fraction,
         test_fraction=settings.test_fraction,

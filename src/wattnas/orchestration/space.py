@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
+from wattnas.architecture.backbones import backbone_of
 from wattnas.architecture.network import UNUSED_KEY
+from wattnas.architecture.operations import Shape
+from wattnas.architecture.phenotype import Phenotype
 from wattnas.data.images import ImageData, abridged
+from wattnas.orchestration.backbones import has_default_space
 from wattnas.settings.model import Settings
 from wattnas.spaces.genotype import Structure
 from wattnas.spaces.grammar import Grammar
@@ -17,12 +21,21 @@ from wattnas.spaces.grammar_space import (
     GrammarSpace,
     default_structure,
 )
+from wattnas.spaces.input_sizes import (
+    SIDES_FROM_SCRATCH,
+    SIZE_RULE,
+    USUAL_SIDE,
+    size_rule,
+    size_token,
+    with_longer_side,
+)
 from wattnas.spaces.mutations import MUTATIONS
 from wattnas.spaces.space import Design
 
 logger = logging.getLogger(__name__)
 
 _TRIAL_DRAWS = 30
+_SIDE_TO_FINE_TUNE = 160
 _CUT = "middle_point"
 _ANY_HIDDEN_LAYER = f"<{_CUT}> ::= [{_CUT},int,1,0,x]"
 
@@ -44,12 +57,31 @@ def build_space(
     structure = settings.structure or default_structure(grammar, shape)
     if _CUT not in grammar.rules:
         grammar = Grammar.parse(f"{text}\n{_ANY_HIDDEN_LAYER}", grammar.name)
+    if SIZE_RULE in grammar.rules and SIZE_RULE not in structure.macros:
+        structure = replace(structure, macros=(*structure.macros, SIZE_RULE))
     structure, classes = _adjusted(structure, settings), len(data.classes)
     space = GrammarSpace(grammar, structure, shape, classes, origin, settings.mutation_weights)
     if has_own_grammar(settings):
         for warning in dict.fromkeys(_warnings(space)):
             logger.warning("%s: %s", grammar.name, warning)
     return space
+
+
+def with_input_sizes(grammar: str, settings: Settings, shape: Shape) -> str:
+    """Add the rule for the input size to a new run's grammar, if its images are large."""
+    is_large = max(shape[:2]) > USUAL_SIDE and not settings.size
+    if not is_large or SIZE_RULE in Grammar.parse(grammar).rules:
+        return grammar
+    sides = SIDES_FROM_SCRATCH if has_default_space(settings) else (USUAL_SIDE,)
+    return f"{grammar}\n{size_rule(with_longer_side(side, shape) for side in sides)}"
+
+
+def with_input_size(phenotype: str, settings: Settings, shape: Shape) -> str:
+    """Give a user's network the usual input size, if it has none and the run's images are large."""
+    size = with_longer_side(_SIDE_TO_FINE_TUNE if backbone_of(phenotype) else USUAL_SIDE, shape)
+    if settings.size or size == shape[:2] or SIZE_RULE in Phenotype.parse(phenotype).settings:
+        return phenotype
+    return f"{phenotype} {size_token(size)}"
 
 
 def with_own_mutations(settings: Settings) -> Settings:

@@ -23,14 +23,17 @@ from wattnas.importers.onnx.adoption import (
     for_classes,
 )
 from wattnas.inference.formats import refuse_other_formats
+from wattnas.orchestration.backbones import has_default_space, working_size
 from wattnas.orchestration.run_data import load_for_settings, split_record_of
-from wattnas.orchestration.space import build_space, grammar_name, has_own_grammar
+from wattnas.orchestration.space import build_space, grammar_name, has_own_grammar, with_input_size
 from wattnas.runs import folder as files
 from wattnas.runs.run import RunRecord
 from wattnas.settings.files import MAX_CHARACTERS, read_text
 from wattnas.settings.model import Settings, settings_of
+from wattnas.spaces.backbone_space import START_MODEL, fine_tuning_recipe
 from wattnas.spaces.derivation import derive
 from wattnas.spaces.grammar_space import GrammarSpace
+from wattnas.spaces.input_sizes import size_rule
 from wattnas.spaces.origin_grammar import grammar_around
 from wattnas.spaces.space import Design
 
@@ -39,8 +42,9 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StartModel:
-    """The model that a search starts from. `design` has a genotype in the text `grammar`.
+    """The model that a search starts from. `grammar` is the text of the run's grammar.
 
+    `design` has a genotype in that grammar, unless the model is searched as a backbone.
     `doubt` says why the scores of these weights may be too high. With `needs_head`, they were
     trained on other classes: the output layers are zero for each new class, and have to be fitted.
     """
@@ -79,14 +83,22 @@ def load_with_start_model(
 ) -> tuple[ImageData, StartModel]:
     """Return the images of `source` and the start model. `grammar` is the text of the grammar."""
     data, architecture, weights, doubt, needs_head = _read_model(source, settings)
-    grammar, design = _in_a_grammar(architecture, settings, data, grammar)
+    is_backbone = weights and has_default_space(settings)
+    if is_backbone:
+        if needs_head:
+            recipe = fine_tuning_recipe(architecture, frozen=len(architecture.layers) * 3 // 4)
+            architecture = _parse(str(replace(architecture, recipe=recipe)), data)
+        design = Design.of(architecture.within_size())
+        design = replace(design, backbone=START_MODEL if needs_head else None)
+    else:
+        grammar, design = _in_a_grammar(architecture, settings, data, grammar)
     if not weights:
         return data, StartModel(design, None, grammar)
     check_weights(architecture, weights)
     if doubt:
         logger.warning(f"Scores with these weights may be too high. {doubt}")
-    # The genotype may have gained an early output, which only the model's descendants train.
-    design = replace(Design.of(architecture.within_size()), genotype=design.genotype)
+    if not is_backbone:  # Its genotype may have gained an early output, for its descendants only.
+        design = replace(Design.of(architecture.within_size()), genotype=design.genotype)
     return data, StartModel(design, weights, grammar, doubt, needs_head)
 
 
@@ -106,11 +118,12 @@ def _read_model(source: Any, settings: Settings) -> _Model:
                 f"Cannot start from {text}. Give an ONNX file, a run, RUN:ID, or a phenotype "
                 "(layer:conv ...) as text or in a file, with any safetensors as --weights."
             )
-    data = load_for_settings(source, settings)
+    data = load_for_settings(source, settings, working_size(settings))
     if has_weights:
         architecture, weights, needs_head = adopt_onnx(path, data)
         return _Model(data, architecture, weights, _unknown_training(path), needs_head)
-    architecture = _parse(text if is_spelled_out else read_text(path), data)
+    text = text if is_spelled_out else read_text(path)
+    architecture = _parse(with_input_size(text, settings, data.resize.shape), data)
     if file := settings.start_weights:
         return _Model(data, architecture, _read_weights(file), _unknown_training(file))
     return _Model(data, architecture)
@@ -142,8 +155,8 @@ def _from_run(source: Any, run: RunRecord, number: int | None, settings: Setting
         logger.warning(
             f"{run.folder} has no weights of candidate {candidate.id}: it trains afresh."
         )
-        data = load_for_settings(source, settings, earlier=earlier)
-        return _Model(data, _parse(text, data))
+        data = load_for_settings(source, settings, working_size(settings), earlier)
+        return _Model(data, _parse(with_input_size(text, settings, data.resize.shape), data))
 
     rule = ResizeRule.from_json(facts.resize)
     if has_new_size:
@@ -197,10 +210,13 @@ def _in_a_grammar(
     """Return a grammar and the network's design in it. A built-in grammar gains missing rules."""
 
     def derived(space: GrammarSpace) -> Design:
-        rng, shape = Random(settings.seed), space.image_shape
-        genotype = derive(str(architecture), space.grammar, space.structure, rng, shape)
+        rng, shape = Random(settings.seed), architecture.image_shape
+        text = str(replace(architecture, input_size=None))
+        genotype = derive(text, space.grammar, space.structure, rng, shape)
         return space.design(replace(genotype, from_origin=True))
 
+    if architecture.input_size:  # All networks of the grammar then get the start model's input.
+        grammar = f"{grammar}\n{size_rule([architecture.input_size])}"
     space = build_space(grammar, settings, data)
     try:
         return grammar, derived(space)

@@ -3,6 +3,7 @@
 import os
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -17,6 +18,7 @@ from pydantic import (
     ValidationError,
 )
 
+from wattnas.architecture.backbones import backbone_named
 from wattnas.architecture.phenotype import plain
 from wattnas.architecture.recipe import Fraction
 from wattnas.data.augmentation import Augmentation
@@ -31,6 +33,7 @@ from wattnas.training.metrics import Metric
 
 DEFAULT_BUDGET = 600.0
 MAX_NESTING = 10
+AUTO, NONE = "auto", "none"
 
 FREE_ON_RESUME = frozenset(
     {"budget", "evaluations", "generations", "max_epochs"}
@@ -66,6 +69,17 @@ def _listed(value: object) -> object:
     return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in values]
 
 
+def _backbone_names(value: object) -> object:
+    """Return `auto` or `none` alone, or known names. A text may hold several, with commas."""
+    if not isinstance(listed := _listed(value), list):
+        return listed
+    words = str(_keyword(" ".join(map(str, listed)))).replace(",", " ").split() or [NONE]
+    if words not in ([AUTO], [NONE]):
+        for word in words:
+            backbone_named(word)
+    return sorted(set(words))
+
+
 _KEYWORD, _LISTED = BeforeValidator(_keyword), BeforeValidator(_listed)
 
 
@@ -92,6 +106,7 @@ class Settings(BaseModel):
     max_joules: Joules | None = None
     max_latency: Seconds | None = None
 
+    backbones: Annotated[tuple[str, ...], BeforeValidator(_backbone_names)] = (AUTO,)
     grammar: Path | None = None
     structure: Structure | None = None
     levels_back: PositiveInt | None = None
@@ -144,6 +159,8 @@ class Settings(BaseModel):
     tls_cert: Path | None = Field(default=None, exclude=True)
     tls_key: Path | None = Field(default=None, exclude=True)
 
+    _augmentation_keys: frozenset[str] | None = None
+
     @classmethod
     def merged(cls, *layers: Mapping[str, Any]) -> Self:
         """Merge layers of settings. Later ones override earlier ones, and all override a preset.
@@ -161,11 +178,19 @@ class Settings(BaseModel):
             for key, value in given.items():
                 _put(values, key.split("."), value)
         try:
-            return cls.model_validate(
+            merged = cls.model_validate(
                 {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
             )
         except ValidationError as error:
             raise UserError(_explain(error, values)) from None
+        if isinstance(named := values.get("augmentation"), dict):
+            merged._augmentation_keys = frozenset(named)
+        return merged
+
+    def augmentation_over(self, default: Augmentation) -> Augmentation:
+        """Return `default`, with each change that the setting `augmentation` names set as given."""
+        given = vars(self.augmentation or default)
+        return replace(default, **{key: given[key] for key in self._augmentation_keys or given})
 
     @property
     def splitting_seed(self) -> int:

@@ -13,6 +13,7 @@ from wattnas.architecture.phenotype import Phenotype, TooLongError
 from wattnas.errors import UserError
 from wattnas.spaces.genotype import STORED_GENOTYPE, Genotype, ModulePlan, Structure
 from wattnas.spaces.grammar import Grammar
+from wattnas.spaces.input_sizes import SIZE_RULE, USUAL_SIDE
 from wattnas.spaces.mutations import MUTATIONS, check_names
 from wattnas.spaces.space import Design
 
@@ -32,7 +33,8 @@ def default_structure(grammar: Grammar, image_shape: Shape) -> Structure:
     if "stem" not in grammar.rules:
         features = ModulePlan("features", 1, 30, initial=(2, 3, 4))
         return Structure((features, ModulePlan("classification", 1, 10, (1,))), macros=macros)
-    halvings = max(int(math.log2(max(image_shape[:2]) / 3)), 2)
+    side = USUAL_SIDE if SIZE_RULE in grammar.rules else max(image_shape[:2])
+    halvings = max(int(math.log2(side / 3)), 2)
     depths = tuple(range(max(halvings - 2, 1), halvings + 2))
     modules = (
         ModulePlan("stem", 1, 1, initial=(1,)),

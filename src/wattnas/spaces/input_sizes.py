@@ -1,6 +1,7 @@
 """The input sizes among which a search chooses."""
 
 import math
+from collections.abc import Iterable
 
 from wattnas.architecture.operations import Shape
 
@@ -15,28 +16,37 @@ SIDES_OF_A_BACKBONE = (48, 64, 80, 96, 112, 128, 160, 192, 224)
 
 _SMALLEST_FOR_A_BACKBONE = 24
 _MOST_ENLARGED = 5  # Backbones know objects at ImageNet's scale, so thumbnails gain from this.
+_HARDLY_ENLARGED = 1.2
 _STRETCH = 1.5  # ImageNet's training stretches images about this much, so it does no harm.
 _STEP = 16
 
 
-def size_rule(shape: Shape, sides: tuple[int, ...]) -> str:
-    """Return a grammar's rule for these longer sides, or nothing if images of `shape` are small."""
-    height, width, _ = shape
-    if (longer := max(height, width)) <= USUAL_SIDE:
-        return ""
-    scales = (side / longer for side in sides if side <= longer)
-    sizes = (f"{max(round(height * by), 1)}x{max(round(width * by), 1)}" for by in scales)
-    return f"<{SIZE_RULE}> ::= {' | '.join(f'input_size:{size}' for size in sizes)}\n"
+def with_longer_side(side: int, shape: Shape) -> Size:
+    """Return the size of images of `shape` that are reduced to a longer side of `side` at most."""
+    scale = min(side / max(shape[:2]), 1)
+    return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
 
 
-def backbone_sizes(shape: Shape) -> list[Size]:
-    """Return the rising input sizes of a backbone. Tiny images have none."""
+def size_token(size: Size) -> str:
+    return f"{SIZE_RULE}:{size[0]}x{size[1]}"
+
+
+def size_rule(sizes: Iterable[Size]) -> str:
+    """Return a grammar's rule that chooses one of `sizes`."""
+    return f"<{SIZE_RULE}> ::= {' | '.join(map(size_token, dict.fromkeys(sizes)))}\n"
+
+
+def backbone_sizes(shape: Shape, *, is_whole: bool = True) -> list[Size]:
+    """Return a backbone's rising input sizes for images of `shape`. Tiny images have none.
+
+    Images are enlarged only if `shape` `is_whole`. If they were reduced to it, a model would train
+    on blurred images, and then be given sharp ones.
+    """
     height, width, _ = shape
     side = math.sqrt(height * width)
     if side < _SMALLEST_FOR_A_BACKBONE:
         return []
-    # Large images that were reduced to save memory have no detail left to enlarge.
-    largest = side * _MOST_ENLARGED if side < 2 * USUAL_SIDE else side * 1.2
+    largest = side * (_MOST_ENLARGED if is_whole else _HARDLY_ENLARGED)
     ratio = math.sqrt(max(max(height, width) / min(height, width) / _STRETCH, 1))
     ratios = (ratio, 1 / ratio) if height > width else (1 / ratio, ratio)
     sizes = (

@@ -31,7 +31,7 @@ class JointSpace:
         return self._family(design).identity(design)
 
     def mutate(self, parent: Design, rng: Random) -> Design:
-        """A start model that is a backbone has no genes of its own, so its child is a random cut."""
+        """A start model has no genes here, so its child is a random cut."""
         if not parent.genotype:
             return self.backbones.sample(rng)
         return self._family(parent).mutate(parent, rng)
@@ -43,4 +43,4 @@ class JointSpace:
         return self._family(design).modules(design)
 
     def _family(self, design: Design) -> Space:
-        return self.backbones if design.backbone else self.from_scratch
+        return self.from_scratch if design.genotype and not design.backbone else self.backbones

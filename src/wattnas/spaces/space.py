@@ -32,6 +32,7 @@ class Design:
     remarks: tuple[str, ...] = ()
     middle_point: int | None = None
     backbone: str | None = None
+    activations: int | None = None
 
     @classmethod
     def of(cls, architecture: "Architecture") -> Self:
@@ -44,6 +45,7 @@ class Design:
             depth=architecture.depth,
             remarks=architecture.notes,
             middle_point=architecture.middle_point,
+            activations=architecture.activations,
         )
 
     @property

@@ -44,6 +44,10 @@ _BLOCKS = {
 }
 
 
+class DownloadError(UserError):
+    """A backbone's weights are not on this machine, and cannot be fetched."""
+
+
 def fetch_backbone(name: str) -> Path:
     """Return the file of a backbone's weights, which is downloaded once and then checked."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -57,10 +61,17 @@ def fetch_backbone(name: str) -> Path:
         try:
             found = hf_hub_download(backbone.repository, _FILE)
         except (OSError, HfHubHTTPError) as error:
-            raise UserError(f"The weights of {name} could not be downloaded.\n{advice}") from error
-    if hashlib.sha256(Path(found).read_bytes()).hexdigest() != backbone.sha256:
+            raise DownloadError(
+                f"The weights of {name} could not be downloaded.\n{advice}"
+            ) from error
+    if _sha256(Path(found), Path(found).stat().st_mtime_ns) != backbone.sha256:
         raise UserError(f"{found} is not the published weights of {name}.\n{advice}")
     return Path(found)
+
+
+@cache
+def _sha256(path: Path, _changed_at: int) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 @cache

@@ -68,10 +68,10 @@ class TrainJob:
 
 @dataclass(frozen=True)
 class ProbeJob:
-    """The task of scoring a closed-form head on each of a trained network's `nodes`."""
+    """The task of scoring a closed-form head on each of the `nodes` of a `donor`'s network."""
 
     architecture: str
-    weights: bytes
+    donor: tuple[str, bytes] | None
     nodes: tuple[int, ...]
     images: int
 
@@ -132,7 +132,7 @@ class TrainWorker:
 
     def probe(self, job: ProbeJob) -> list[float]:
         torch.set_num_threads(1)
-        network = load_network(self._parse(job.architecture), job.weights).to(self._device)
+        network = self._new_network(self._parse(job.architecture), job.donor).to(self._device)
         return probe(network, job.nodes, self._training_set.sample(job.images), self._dtype)
 
     def _parse(self, architecture: str) -> Architecture:
@@ -146,12 +146,15 @@ class TrainWorker:
             raise MemoryError(f"it would need about {needed / 1e9:,.1f} GB")
         if job.weights:
             return load_network(architecture, job.weights)
+        return self._new_network(architecture, job.donor)
+
+    def _new_network(self, architecture: Architecture, donor: tuple[str, bytes] | None) -> Network:
         network = Network(architecture)
         network.mean, network.deviation = self._statistics
         network.prime()
-        if job.donor:
-            donor = self._parse(job.donor[0])
-            inherit(network, architecture, load_network(donor, job.donor[1]), donor)
+        if donor:
+            original = self._parse(donor[0])
+            inherit(network, architecture, load_network(original, donor[1]), original)
         return network
 
     def _validation_loss(self, network: Network) -> float:

@@ -6,8 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import moocore
+import numpy as np
+
 from wattnas.architecture.registry import register
-from wattnas.engine.objective import Points, adjusted_points_at, best_first, projected_points
+from wattnas.engine.objective import Points, Projection, best_first, log_cost, projected_points
 from wattnas.engine.situation import Situation
 from wattnas.errors import UserError, suggest
 from wattnas.runs.records import Candidate
@@ -42,6 +45,8 @@ class Strategy(ABC):
     """Whether a candidate has any number of equal stages, instead of three rungs that triple."""
     inherits: ClassVar[bool] = False
     """Whether children start from their parent's weights, unless `inherit` is set."""
+    needs_probes: ClassVar[bool] = False
+    """Whether backbones are probed before the first proposal, for `evaluator.forecasts`."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -101,8 +106,12 @@ def at_random(situation: Situation) -> Proposal | None:
 
 
 def initial_design(situation: Situation) -> Proposal | None:
-    """Return one of the first random designs, which go from small to large, or None after them."""
-    turn = len(situation.candidates) + len(situation.running)
+    """Return one of the first random designs, which go from small to large, or None after them.
+
+    They are all from scratch.
+    """
+    situation, begun = situation.from_scratch, (*situation.candidates, *situation.running)
+    turn = sum(not each.design.backbone for each in begun)
     if turn >= INITIAL_DESIGNS or not (first := situation.sample()):
         return None
     drawn = situation.space.sample_many(_INITIAL_DRAWS, situation.rng)
@@ -115,12 +124,27 @@ def initial_design(situation: Situation) -> Proposal | None:
 
 def promotion(situation: Situation) -> Candidate | None:
     """Return a candidate that is among the best of its rung, as in successive halving."""
+    return promotion_within(situation, fine_tuned=False) or promotion_within(
+        situation, fine_tuned=True
+    )
+
+
+def promotion_within(situation: Situation, *, fine_tuned: bool) -> Candidate | None:
+    """Return a `promotion` of one family, whose candidates also face the other's front."""
     if len(situation.candidates) < INITIAL_DESIGNS:
         return None
+    projection, cost = Projection(situation.scored), situation.cost
+    own = [each for each in situation.scored if bool(each.design.backbone) == fine_tuned]
+    others = [each for each in situation.scored if bool(each.design.backbone) != fine_tuned]
+    rivals = np.array([(projection.error(c), log_cost(c, cost)) for c in others]).reshape(-1, 2)
+    rivals = rivals[moocore.is_nondominated(rivals)] if others else rivals
     for rung in reversed(range(situation.evaluator.rungs - 1)):
-        peers = [candidate for candidate in situation.scored if len(candidate.stages) > rung]
-        places = min(len(peers) // _REDUCTION_FACTOR, _MOST_PROMOTED)
-        for index in best_first(adjusted_points_at(rung, peers, situation.cost), places):
-            if len(peers[index].stages) == rung + 1 and situation.can_continue(peers[index]):
-                return peers[index]
+        peers = [candidate for candidate in own if len(candidate.stages) > rung]
+        if not (places := min(len(peers) // _REDUCTION_FACTOR, _MOST_PROMOTED)):
+            continue
+        points = np.r_[[(projection.error(c, rung), log_cost(c, cost)) for c in peers], rivals]
+        best = [peers[at] for at in best_first(points, places + len(rivals)) if at < len(peers)]
+        for candidate in best[:places]:
+            if len(candidate.stages) == rung + 1 and situation.can_continue(candidate):
+                return candidate
     return None

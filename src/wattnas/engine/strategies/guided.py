@@ -10,6 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wattnas.engine.families import (
+    promising_cut,
+    seconds_spent,
+    share_of_backbones,
+    share_spent_on_backbones,
+)
 from wattnas.engine.objective import (
     Points,
     accuracy_of,
@@ -26,7 +32,7 @@ from wattnas.engine.strategies.base import (
     at_random,
     check_predictor,
     initial_design,
-    promotion,
+    promotion_within,
 )
 from wattnas.runs.records import Candidate
 from wattnas.settings.model import Settings
@@ -39,6 +45,9 @@ _PARENTS = 8
 _DRAWS_FROM_A_GRAMMAR, _DRAWS_FROM_A_TABLE = (48, 24), (1500, 400)
 _MUTATED_AGAIN = 5
 _MOST_EXAMPLES = 400
+_FIRST_FROM_SCRATCH = 4  # These show what a backbone has to beat.
+_MOST_FOR_FIRST_STAGES, _LEAST_SHARE = 0.25, 0.1  # of the time for exploring
+_WIDER = 4  # With time to spare, so many times the finalists' places are open to cuts.
 _LONGEST_LAG = 8  # in results; a longer lag would make the predictions stale
 
 
@@ -57,6 +66,7 @@ class Guided(Strategy):
     """
 
     name = "guided"
+    needs_probes = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -65,12 +75,45 @@ class Guided(Strategy):
         self._shortlists: dict[int, Future[_Shortlist | None]] = {}
 
     def propose(self, situation: Situation) -> Proposal | Candidate | None:
+        if not situation.evaluator.forecasts:
+            return self._from_scratch(situation)
+        return self._of_either_family(situation)
+
+    def _from_scratch(self, situation: Situation) -> Proposal | Candidate | None:
+        situation = situation.from_scratch
         return (
             initial_design(situation)
-            or promotion(situation)
+            or promotion_within(situation, fine_tuned=False)
             or self._best_predicted(situation)
             or at_random(situation)
         )
+
+    def _of_either_family(self, situation: Situation) -> Proposal | Candidate | None:
+        """Try the cuts that are forecast to be finalists, and explore each family as it yields.
+
+        Once neither has a claim, exploring ends early, and the finalists get the time.
+        """
+        evaluator, places = situation.evaluator, self.settings.finalists
+        begun = (*situation.candidates, *situation.running)
+        if sum(not each.design.backbone for each in begun) < _FIRST_FROM_SCRATCH and (
+            first := initial_design(situation)
+        ):
+            return first
+        on_cuts, on_others = seconds_spent(situation)
+        if on_cuts < _MOST_FOR_FIRST_STAGES * evaluator.exploring_seconds and (
+            cut := promising_cut(situation, places)
+        ):
+            return cut
+        share = share_of_backbones(situation)
+        if evaluator.has_time_to_spare(self.finalists(situation, places)):
+            if share_spent_on_backbones(situation) < share and (
+                further := promotion_within(situation, fine_tuned=True)
+                or promising_cut(situation, _WIDER * places)
+            ):
+                return further
+            return self._from_scratch(situation)
+        has_a_claim = on_others < max(1 - share, _LEAST_SHARE) * evaluator.exploring_seconds
+        return self._from_scratch(situation) if has_a_claim else None
 
     def _best_predicted(self, situation: Situation) -> Proposal | None:
         if not situation.scored or not (shortlist := self._shortlist(situation)):
@@ -107,12 +150,15 @@ class Guided(Strategy):
         from wattnas.engine.surrogate import Surrogate
         from wattnas.predictors import make_predictor
 
-        if sum(bool(each.stages) for each in situation.candidates) < 2:
+        own = [each for each in situation.candidates if _is_of_the_grammar(each)]
+        if sum(bool(each.stages) for each in own) < 2:
             return None
         known = self.projections(situation)
         ranked = [situation.scored[at] for at in best_first(known, _MOST_EXAMPLES // 2)]
-        recent = situation.candidates[-_MOST_EXAMPLES // 2 :]
-        examples = list({each.id: each for each in (*ranked, *recent)}.values())
+        ranked = [each for each in ranked if _is_of_the_grammar(each)]
+        examples = list(
+            {each.id: each for each in (*ranked, *own[-_MOST_EXAMPLES // 2 :])}.values()
+        )
         new_predictor = partial(make_predictor, self.settings.predictor, seed=self.settings.seed)
         surrogate = Surrogate(examples, situation.cost, situation.limits, new_predictor)
 
@@ -129,6 +175,11 @@ class Guided(Strategy):
             return first
         prediction = first.prediction.joined(second.prediction)
         return _Shortlist(first.proposals + second.proposals, prediction, first.total_gain)
+
+
+def _is_of_the_grammar(candidate: Candidate) -> bool:
+    """Return whether a candidate can be mutated, and is an example for the surrogate."""
+    return bool(candidate.design.genotype) and not candidate.design.backbone
 
 
 def _checkpoint(count: int, stride: int) -> int:
