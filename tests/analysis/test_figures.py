@@ -12,6 +12,7 @@ from wattnas.analysis.experiments import Selection, common_axis, messages
 from wattnas.analysis.library import Library
 from wattnas.architecture.network import Architecture
 from wattnas.data.pixels.resize import ResizeRule
+from wattnas.energy.power import PowerModel
 from wattnas.figures.anatomy import blocks_of, network_chart
 from wattnas.figures.composition import composition_chart
 from wattnas.figures.curves import curve_charts
@@ -65,8 +66,10 @@ def test_plotly_accepts_every_chart(tmp_path, by_generation):
         learning_chart(selection.runs[0], run.front[-1]),
         confusion_chart(run.front[-1].final, run.header.data.classes),
     ]
-    assert len(charts) == (8 if by_generation else 10)
-    assert all(each.figure().data for each in charts)
+    assert len(charts) == (9 if by_generation else 10)
+    assert [each.title for each in charts if not each.figure().data] == [
+        "Predictions"
+    ] * by_generation
 
 
 def test_partitions_share_an_axis_and_other_scales_get_their_own(tmp_path):
@@ -157,6 +160,41 @@ def test_composition_counts_an_absent_kind_as_zero(tmp_path):
         "conv": 0.25,
         "fc": 0.5,
     }
+
+
+def test_a_layer_keeps_its_colour_and_a_single_step_shows_plain_shares(tmp_path):
+    write_run(tmp_path / "a", plain_candidate(0, 0.5))
+    write_run(tmp_path / "b", replace(plain_candidate(5, 0.5), id=0), plain_candidate(1, 0.6))
+    (bars,), areas = (composition_chart(each).data for each in selected(tmp_path))
+    assert (bars["x"], bars["y"]) == (["conv", "fc"], [0.5, 0.5])
+    colours = {each["name"]: each["fillcolor"] for each in areas}
+    assert bars["marker"]["color"] == [colours["conv"], colours["fc"]]
+    assert len({*colours.values()}) == 3
+
+
+def test_the_predictors_chart_gives_its_error_and_rank_correlation(tmp_path):
+    pairs = enumerate([(0.5, 0.52), (0.6, 0.66), (0.7, 0.64), (0.8, 0.82)])
+    guessed = (plain_candidate(at, y, notes={"predicted_accuracy": p}) for at, (y, p) in pairs)
+    write_run(tmp_path / "run", *guessed)
+    note = prediction_charts(*selected(tmp_path))[0].note
+    assert "error is 4 points, and Spearman's rank correlation is 0.80" in note
+
+
+@pytest.mark.parametrize(
+    ("strategy", "why"), [("random", "random uses no predictor"), ("guided", "first needs scores")]
+)
+def test_a_chart_without_predictions_says_why(tmp_path, strategy, why):
+    write_run(tmp_path / "run", plain_candidate(0, 0.5), strategy=strategy, predictor="gp")
+    (chart,) = prediction_charts(*selected(tmp_path))
+    assert why in chart.note
+
+
+def test_estimated_watts_give_the_serving_rate_of_their_run(tmp_path):
+    journal = write_run(tmp_path / "run", plain_candidate(0, 0.5))
+    journal.ledger = replace(journal.ledger, power=PowerModel(idle_watts=2, images_per_second=50))
+    journal.commit()
+    (chart,) = curve_charts(selected(tmp_path), [m.WATTS])
+    assert "idles at 2 W and serves 50 images a second" in chart.note
 
 
 def test_the_layers_costs_add_up_to_the_networks():

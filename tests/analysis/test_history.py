@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from wattnas.analysis.curves import mean_over_runs
 from wattnas.analysis.experiments import Selection, common_axis, messages
 from wattnas.analysis.library import Library
 from wattnas.errors import UserError
@@ -53,12 +54,28 @@ def test_curves_over_evaluations_compare_first_stages_only_and_say_so(tmp_path):
     assert "first stage" in selection.members
 
 
-def test_a_finished_run_keeps_its_best_while_longer_runs_go_on(tmp_path):
-    write_run(tmp_path / "exp/run_0", *(plain_candidate(at, 0.5) for at in range(3)))
-    write_run(tmp_path / "exp/run_1", plain_candidate(0, 0.7))
-    write_run(tmp_path / "exp/run_2", plain_candidate(0, 0.9), finished=False)
-    course = Selection(Library(tmp_path).experiment("exp"), "evaluation").course
-    assert course.groupby("run")["step"].max().tolist() == [3, 3, 1]
+@pytest.mark.parametrize(
+    ("axis", "best_only"), [("evaluation", True), ("generation", True), ("generation", False)]
+)
+def test_the_mean_carries_a_shorter_run_forward(tmp_path, axis, best_only):
+    for number, (length, joules) in enumerate([(3, 2e-4), (1, 9e-4), (2, 4e-4)]):
+        members = (plain_candidate(at, 0.5, joules, generation=at) for at in range(length))
+        write_run(tmp_path / f"exp/run_{number}", *members, finished=number < 2)
+    course = Selection(Library(tmp_path).experiment("exp"), axis, best_only).course
+    assert mean_over_runs(course, "joules_per_image")["mean"].tolist() == pytest.approx([5e-4] * 3)
+
+
+def test_runs_of_different_settings_get_a_message_but_not_those_of_different_seeds(tmp_path):
+    for name, settings in {
+        "a/run_0": {"seed": 0, "strategy": "guided", "finalists": 6, "population": 20},
+        "a/run_1": {"seed": 1, "strategy": "guided", "finalists": 3, "population": 10},
+        "b": {"seed": 2, "strategy": "random", "finalists": 6},
+    }.items():
+        write_run(tmp_path / name, plain_candidate(0, 0.5), **settings)
+    assert messages([*map(Library(tmp_path).experiment, "ab")]) == [
+        "The runs of a differ in finalists, so their mean mixes searches.",
+        "These experiments differ in strategy.",
+    ]
 
 
 def test_numbered_runs_form_an_experiment_and_others_stand_alone(tmp_path):

@@ -9,7 +9,14 @@ import wattnas
 from wattnas.analysis.statistics import compare
 from wattnas.errors import UserError
 
-from .synthetic import evolve, plain_candidate, write_run, write_run_at_chance, write_seeded_run
+from .synthetic import (
+    evolve,
+    finalist,
+    plain_candidate,
+    write_run,
+    write_run_at_chance,
+    write_seeded_run,
+)
 
 
 def comparison(findings, metric):
@@ -104,8 +111,30 @@ def test_the_search_is_repaid_by_what_its_frugal_model_saves(tmp_path):
     assert frugal["inferences_to_repay"] == pytest.approx(600 / 3e-4)
     assert frugal["inferences_to_repay_baseline"] == pytest.approx(600 / 10e-4)
     assert new["beside_a_brain"][0]["share_of_joules"] == pytest.approx(5e-4 / 3)
-    volumes = comparison(findings, "hypervolume")["values"]
-    assert 0 < volumes["old"][0] < volumes["new"][0] < 1
+    assert findings["summary"][-1].startswith("Hypervolume: no front has both test scores")
+
+
+def test_hypervolume_is_taken_on_test_scores(tmp_path):
+    write_run(tmp_path / "lucky", finalist(0, valid=0.99, test=0.8))
+    write_run(tmp_path / "sound", finalist(0, valid=0.9, test=0.9))
+    write_run(tmp_path / "untested", plain_candidate(0, 0.95), finished=False)
+    volumes = comparison(wattnas.report(tmp_path), "hypervolume")["values"]
+    share = 0.1 / (math.log(0.202 / 0.102) + 0.1)
+    assert volumes == {"lucky": [pytest.approx(share)], "sound": [1]}
+
+
+@pytest.mark.parametrize(("runs", "verdict"), [(3, "not significant"), (4, "significant")])
+def test_the_report_begins_with_a_sentence_for_each_metric(tmp_path, runs, verdict):
+    for at in range(runs):
+        write_run(tmp_path / f"base/run_{at}", finalist(0, 0.9, 0.9, 1e-3))
+        write_run(tmp_path / f"lean/run_{at}", finalist(0, 0.88, 0.9, 1e-4))
+    valid, _, energy, test, _ = wattnas.report(tmp_path)["summary"]
+    assert energy == (
+        "Energy per image, estimated on Test CPU, runtime ort: lean has 90% less than base "
+        f"(100 µJ against 1 mJ); {verdict} with {runs} runs."
+    )
+    assert "lean has 2 points less than base (88" in valid
+    assert "lean has the same as base" in test
 
 
 def test_readings_of_different_meters_are_never_tested_against_each_other(tmp_path):
@@ -129,6 +158,7 @@ def test_a_run_at_chance_counts_against_its_experiment_and_doubt_is_marked(tmp_p
     assert comparison(findings, "watts")["doubted"] == []
     page = (tmp_path / "report.html").read_text("utf-8")
     for text in (
+        "<li>Validation mean recall: exp has a median of 63.2%? over 2 runs.</li>",
         "<h3>Validation mean recall</h3>",
         "<td>63.2%?</td>",
         "<td>90% (85-94)?</td>",

@@ -3,75 +3,13 @@
 import csv
 import json
 import re
-import shutil
 
 import pytest
 
 import wattnas
 
-from ..analysis.synthetic import DOUBT, plain_candidate, write_run
-
-expect = pytest.importorskip("playwright.sync_api").expect
-
-PLOT = ".js-plotly-plot"
-
-
-def cell(page, place):
-    return page.locator(f"[data-place='{place}']")
-
-
-def until(plot, condition):
-    """Wait for a condition on what the plot has drawn: its `traces`, `curves` and `axes`."""
-    script = f"""plot => {{
-        const [traces, axes] = [plot._fullData ?? [], plot._fullLayout];
-        const curves = traces.filter((trace) => trace.showlegend);
-        return traces.length && ({condition});
-    }}"""
-    plot.page.wait_for_function(script, arg=plot.locator(PLOT).first.element_handle())
-
-
-def point_at(plot, trace, index):
-    """Move the mouse onto a point, and return its run and id."""
-    until(plot, "true")
-    x, y, who = plot.locator(PLOT).first.evaluate(
-        """(plot, [trace, index]) => {
-            const [{ x, y, customdata }, axes] = [plot.data.at(trace), plot._fullLayout];
-            const { left, top } = plot.querySelector(".nsewdrag").getBoundingClientRect();
-            const place = [axes.xaxis.d2p(x.at(index)), axes.yaxis.d2p(y.at(index))];
-            return [left + place[0], top + place[1], customdata.at(index)];
-        }""",
-        [trace, index],
-    )
-    plot.page.mouse.move(x, y, steps=2)
-    expect(plot.locator(".hovertext").first).to_be_visible()
-    return who
-
-
-def click_point(plot, trace, index):
-    run, number = point_at(plot, trace, index)
-    plot.page.mouse.down()
-    plot.page.mouse.up()
-    drawer = plot.page.get_by_role("dialog")
-    expect(drawer).to_contain_text(f"run {run}, id {number}")
-    return drawer
-
-
-def choose(scope, label, option):
-    scope.get_by_role("combobox", name=label).click()
-    getattr(scope, "page", scope).get_by_role("option", name=option, exact=True).click()
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name).click()
-    panel = page.locator(f"#tab-{name.lower()}")
-    expect(panel).to_be_visible()
-    return panel
-
-
-def downloaded(link):
-    with link.page.expect_download() as download:
-        link.click()
-    return download.value.path().read_text("utf-8")
+from ..analysis.synthetic import DOUBT
+from .driving import cell, choose, click_point, downloaded, expect, open_tab, point_at, until
 
 
 def test_it_opens_on_the_front_whose_finalists_download(page, visit, runs):
@@ -81,7 +19,8 @@ def test_it_opens_on_the_front_whose_finalists_download(page, visit, runs):
     expect(front).to_contain_text("Energy per image (estimated)")
     expect(page).to_have_url(re.compile("experiment=baseline"))
     cheapest = wattnas.open(runs / "baseline" / "run_0").front[0]
-    assert downloaded(front.get_by_role("link", name="ONNX").first) == f"full model {cheapest.id}"
+    model = downloaded(front.get_by_role("link", name="ONNX").first, named="baseline-run0-")
+    assert model == f"full model {cheapest.id}"
 
     for _ in range(2):
         drawer = click_point(front, trace=1, index=-1)
@@ -105,6 +44,10 @@ def test_two_experiments_compare_with_runs_and_generations_of_their_own(page, vi
     chart, power = cell(page, "1.1"), page.locator("[data-experiment=power]")
     until(chart, "curves.map((each) => each.name + each.x.length) == 'baseline8,power12'")
     until(chart, "traces.filter((trace) => trace.fill == 'toself').length == 2")
+    point_at(chart, trace=-1, index=4)
+    for name, colour in (("baseline", "rgb(18, 163, 122)"), ("power", "rgb(232, 137, 12)")):
+        label = chart.locator(".hovertext", has_text=f"{name}: ")
+        expect(label.locator("path")).to_have_css("fill", colour)
 
     power.get_by_role("slider").first.press("ArrowRight")
     until(chart, "curves.map((each) => each.x[0]) == '0,1'")
@@ -152,9 +95,11 @@ def test_hover_is_linked_between_charts_of_one_sync_id(page, visit):
     expect(second.locator(".hovertext")).to_have_count(0)
 
 
-def test_a_point_of_a_curve_opens_its_individual(page, visit):
-    visit(tab="charts", experiment="power", rows=1, columns=1)
+def test_a_point_of_a_curve_opens_its_individual_and_back_undoes_each_step(page, visit):
+    visit(tab="settings", experiment="power", rows=1, columns=1)
+    open_tab(page, "Charts")
     drawer = click_point(cell(page, "1.1"), trace=-1, index=-2)
+    child = drawer.get_by_role("heading", level=2).inner_text()
     for name in ("Generation", "Fitness", "Training time", "Epochs", "Parameters"):
         expect(drawer.get_by_role("term").filter(has_text=name)).to_be_visible()
     expect(
@@ -169,6 +114,16 @@ def test_a_point_of_a_curve_opens_its_individual(page, visit):
     parent = step.get_by_role("button").inner_text()
     step.get_by_role("button").click()
     expect(drawer.get_by_role("heading", level=2)).to_have_text(re.compile(f"{parent}$"))
+
+    page.go_back()
+    expect(drawer.get_by_role("heading", level=2)).to_have_text(child)
+    page.go_back()
+    expect(drawer).to_be_hidden()
+    page.go_back()
+    expect(page.locator("#tab-settings")).to_be_visible()
+    expect(page.get_by_role("tab", name="Settings")).to_have_attribute("aria-selected", "true")
+    page.go_forward()
+    expect(page.locator("#tab-charts")).to_be_visible()
 
 
 def test_a_link_opens_a_finalist_with_its_confusion_and_partitions(page, visit, runs):
@@ -209,7 +164,8 @@ def test_the_table_sorts_filters_downloads_and_opens_a_row(page, visit, runs):
     expect(page.locator(".ag-cell[col-id=failure]")).to_have_text(["the loss diverged"] * 2)
     expect(page.locator("[col-id=valid_accuracy][aria-sort=descending]")).to_be_visible()
 
-    rows = list(csv.DictReader(downloaded(link).splitlines()))
+    expect(page.get_by_text("2 of 40 candidates")).to_be_visible()
+    rows = list(csv.DictReader(downloaded(link, named="guided-candidates.csv").splitlines()))
     assert [(row["id"], row["failure"]) for row in rows] == [
         (number, "the loss diverged") for number in ("9", "26")
     ]
@@ -232,29 +188,17 @@ def test_a_score_keeps_its_interval_and_its_doubt_in_hover_and_grid(page, visit)
     hover = rf"{doubted} mean recall at 400µJ.*id 1.*90% \(85-94\)\? on test data"
     expect(front.locator(".hovertext")).to_have_text(re.compile(hover))
 
-    above = {"valid_accuracy": {"filterType": "number", "type": "greaterThan", "filter": 0.85}}
-    visit(experiment="seeded", tab="table", sort="valid_accuracy,desc", filter=json.dumps(above))
-    expect(page.locator(".ag-cell[col-id=valid_accuracy]")).to_have_count(2)
+    filters = {
+        "valid_accuracy": {"filterType": "number", "type": "greaterThan", "filter": 85},
+        "joules_per_image": {"filterType": "number", "type": "lessThan", "filter": 450},
+    }
+    visit(experiment="seeded", tab="table", filter=json.dumps(filters))
+    expect(page.locator(".ag-cell[col-id=joules_per_image]")).to_have_text(["400 µJ"])
+    expect(page.get_by_text("1 of 4 candidates")).to_be_visible()
     top = page.locator(".ag-row[row-index='0']")
     expect(top.locator("[col-id=valid_accuracy]")).to_have_text(re.compile(doubted))
     expect(top.locator("[col-id=test_accuracy]")).to_have_text("90% (85-94)?")
     expect(page.locator(".message").first).to_contain_text(DOUBT)
-
-
-def test_a_running_search_updates_the_page(page, visit, runs, request):
-    request.addfinalizer(lambda: shutil.rmtree(runs / "live"))
-    journal = write_run(runs / "live" / "run_0", plain_candidate(0, 0.5), finished=False)
-    visit(experiment="live")
-    front = page.locator("#tab-front")
-    until(front, "traces[1].name == 'provisional front' && traces[1].x.length == 1")
-    expect(page.get_by_label("Run 0 · unfinished, at 50%")).to_be_checked()
-
-    journal.commit(plain_candidate(1, 0.6, 2e-4))
-    write_run(runs / "live" / "run_1", plain_candidate(0, 0.7), finished=False)
-    until(front, "traces[1].x.length == 2 && traces[2]?.y[0] == 0.7")
-    expect(page.get_by_label("Run 1")).to_be_checked()
-    expect(page.get_by_role("slider").last).to_have_attribute("aria-valuenow", "2")
-    assert page.url.endswith("?experiment=live")
 
 
 def test_troubled_runs_render_with_a_message(page, visit):
@@ -300,6 +244,8 @@ def test_names_with_markup_stay_text(page, visit, markup):
 
 def test_it_is_dark_on_request_and_fits_a_phone(page, visit):
     page.set_viewport_size({"width": 390, "height": 800})
+    phone = page.context.new_cdp_session(page)
+    phone.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
     page.emulate_media(color_scheme="dark")
     visit()
     expect(page.locator(".xtitle")).to_have_css("fill", "rgb(222, 226, 230)")
@@ -311,6 +257,19 @@ def test_it_is_dark_on_request_and_fits_a_phone(page, visit):
     expect(page.get_by_label("Run 0")).to_be_visible()
 
     page.get_by_label("Choose experiments and runs").click()
+    box = page.locator(".nsewdrag").bounding_box()
+    start = {"x": box["x"] + 100, "y": box["y"] + box["height"] - 20}
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 5, "touchEnd"]):
+        fingers = [start | {"y": start["y"] - 30 * step}] * (kind != "touchEnd")
+        phone.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    page.wait_for_function("scrollY > 50")
+    until(page.locator("#tab-front"), "axes.xaxis.autorange && axes.yaxis.autorange")
+    link = page.get_by_role("link", name="ONNX").first.bounding_box()
+    assert link["x"] + link["width"] < 390
+    expect(page.locator(".modebar")).to_have_css("opacity", "1")
+    expect(page.locator(".modebar-group")).to_have_css("opacity", "1")
+    downloaded(page.locator(".modebar-btn:visible"), named="baseline-accuracy-against-energy")
+
     page.locator("[data-candidate]").first.click()
     network = page.locator("figure", has_text="MACs")
     until(network, "axes.width < 390")
@@ -328,6 +287,6 @@ def test_the_report_is_one_file_whose_figures_download_as_svg(page, runs, tmp_pa
     expect(page.get_by_text("Run 3 of troubled cannot be read.")).to_be_visible()
     assert page.evaluate("window.ran") is None
 
-    svg = downloaded(page.locator("figure", has_text="Cut point").get_by_text("SVG"))
+    svg = downloaded(page.locator("figure", has_text="Cut point").get_by_text("SVG"), "power-cut")
     assert svg.startswith("<svg")
     assert "Cut point" in svg

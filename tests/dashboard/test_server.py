@@ -16,6 +16,7 @@ import wattnas
 from wattnas.analysis.library import Library
 from wattnas.dashboard.app import create_app
 from wattnas.dashboard.individual import individual
+from wattnas.dashboard.settings_tab import settings_tab
 from wattnas.dashboard.tabs import TABS, main_part
 from wattnas.dashboard.view import View
 from wattnas.errors import UserError
@@ -151,8 +152,61 @@ def test_pages_render_with_values_that_are_not_finite(tmp_path, value, generatio
     assert findings["comparisons"][0]["values"] == {"run": [0.5]}
 
 
+def settings(runs, **query):
+    """The texts of the table of settings, and the names that it marks as different."""
+    table = settings_tab(View.of(Library(runs), query))[0].children[0]
+    rows = [[cell.children for cell in row.children] for row in table.children[1].children]
+    marked = {name[0].strip() for name, *_ in rows if len(name) > 1}
+    return {name[0].strip(): texts for name, *texts in rows}, marked
+
+
+def test_settings_are_those_that_applied_to_the_chosen_runs(runs):
+    imported, table = (settings(runs, experiment=each)[0] for each in ("imported", "table"))
+    assert imported == {"data": ["not on record"], "strategy": ["denser"], "metric": ["accuracy"]}
+    assert list(table) == ["data", "evaluations", "seed", "strategy", "cost"]
+
+    texts, marked = settings(runs, experiment="power", **{"runs.power": "2"})
+    assert (texts["seed"], marked) == (["12"], set())
+    texts, marked = settings(runs, experiment="baseline", compare="power", **{"runs.power": "2"})
+    assert texts["seed"] == ["0 (run 0); 1 (run 1); 2 (run 2)", "12"]
+    assert marked == {"seed", "strategy", "fitness"}
+
+
+def test_runs_of_unknown_data_are_compared_with_a_message(runs):
+    warning = "The data of imported is not on record"
+    assert warning in shown(runs, experiment="imported", compare="power", tab="settings")
+    assert warning not in shown(runs, experiment="imported", tab="settings")
+
+
+@pytest.mark.parametrize(
+    ("query", "message", "has_tab"),
+    [
+        ("experiment=gone", "There is no experiment named gone", False),
+        ("experiment=guided&compare=gone", "There is no experiment named gone", True),
+        ("experiment=guided&runs.guided=7", "guided has no run 7", True),
+        ("experiment=guided&candidate=guided:0:99", "There is no candidate guided:0:99", True),
+    ],
+)
+def test_a_link_to_what_is_missing_gets_a_message(client, query, message, has_tab):
+    answer = client.post(f"/update?tab=settings&{query}", json={}).text
+    assert (message in answer, "tab-settings" in answer) == (True, has_tab)
+
+
+def test_a_page_that_is_up_to_date_gets_no_changes(client):
+    state = client.post("/update?tab=table", json={}).json["shown"]
+    assert state["experiment"] == "baseline"
+    assert client.post("/update?tab=table", json=state).json["changes"] == {}
+    assert client.post("/update", json=[]).status_code == 400
+
+
+def test_csv_is_named_after_its_experiment_and_is_never_anothers(client):
+    answer = client.get("/candidates.csv?experiment=guided&compare=table")
+    assert answer.headers["Content-Disposition"].endswith("=guided-table-candidates.csv")
+    assert client.get("/candidates.csv?experiment=gone").status_code == 404
+
+
 def test_an_empty_folder_waits_for_a_run(tmp_path):
-    assert "no run in this folder yet" in main_part(View.of(Library(tmp_path), {}))[0].children
+    assert "no run in this folder yet" in shown(tmp_path)
     client = create_app(tmp_path).test_client()
     assert client.get("/experiment/").json == {}
     assert client.get("/candidates.csv").text.startswith("experiment,run,id")

@@ -7,10 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from wattnas.analysis.differences import mismatches
 from wattnas.analysis.history import Axis, RunHistory
 from wattnas.analysis.metrics import COSTS, Metric
 from wattnas.analysis.rows import stacked
-from wattnas.analysis.wording import counted
+from wattnas.analysis.wording import counted, quantity
+from wattnas.energy.reading import ESTIMATE
 from wattnas.runs.remarks import legend
 
 
@@ -24,8 +26,8 @@ class Experiment:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The settings of its first run."""
-        return self.runs[0].run.header.settings if self.runs else {}
+        """The settings that applied to its first run."""
+        return self.runs[0].settings if self.runs else {}
 
     def named(self, title: str) -> "Experiment":
         runs = [replace(run, experiment=title) for run in self.runs]
@@ -84,21 +86,24 @@ def common_cost(runs: Sequence[RunHistory]) -> Metric | None:
 
 def messages(experiments: Sequence[Experiment]) -> list[str]:
     """Return each experiment's messages, and what stands in the way of comparing their runs."""
-    found = list(dict.fromkeys(message for each in experiments for message in each.messages()))
-    runs = [run for each in experiments for run in each.runs]
-    headers = [each.run.header for each in runs]
-    data = {each.data.fingerprint for each in headers} - {""}  # An import has none.
-    if len(data) > 1 or len({each.settings.get("target") for each in headers}) > 1:
-        found.append("These runs searched different data, so their scores may not compare.")
-    if len(names := sorted({each.run.estimator.metric_name for each in runs})) > 1:
-        found.append(f"These runs are scored by different metrics: {', '.join(names)}.")
-    meters = {name for each in runs for name in each.candidates["meter"].unique() if name}
-    if len(meters) > 1:
-        found.append(
-            f"Energy was {', and '.join(sorted(meters))}. Such readings do not compare, "
-            "so they are charted and tested apart."
-        )
-    return found
+    own = dict.fromkeys(message for each in experiments for message in each.messages())
+    return [*own, *mismatches({each.title: each.runs for each in experiments})]
+
+
+def power_legend(runs: Sequence[RunHistory]) -> str:
+    """Return what these runs' estimated watts assume, or nothing if they have none."""
+    estimated = (each for each in runs if each.candidates["energy_source"].eq(ESTIMATE).any())
+    machines = dict.fromkeys(
+        f"idles at {quantity(each.power.idle_watts, 'W')} and serves "
+        f"{each.power.images_per_second:,g} images a second"
+        for each in estimated
+    )
+    if not machines:
+        return ""
+    return (
+        f"Estimated power is that of a machine that {', or '.join(machines)}, "
+        "so it is not energy divided by time."
+    )
 
 
 def legends(runs: Sequence[RunHistory]) -> str:
@@ -146,14 +151,22 @@ class Selection:
         rows = stacked(map(self._course_of, self.runs))
         return rows[rows["step"].between(*self.span)] if self.span else rows
 
+    @property
+    def carries_runs(self) -> bool:
+        """Whether some run ends before the others, and is carried forward in `course`."""
+        ends = {each.span(self.axis)[1] for each in self.runs if each.run.candidates}
+        # One new candidate says too little about a run to stand for it.
+        return len(ends) > 1 and (self.best_only or self.axis == "generation")
+
     def _course_of(self, history: RunHistory) -> pd.DataFrame:
-        """A finished run keeps its best so far, or the mean would jump wherever a run ends."""
+        """Repeat a shorter run's last step, or the mean would jump wherever a run ends."""
         rows = history.course(self.axis, self.best_only)
-        if self.axis == "generation" or not (self.best_only and history.run.finished and len(rows)):
+        if rows.empty or not self.carries_runs:
             return rows
-        end = max(each.span(self.axis)[1] for each in self.runs)
-        later = range(history.span(self.axis)[1] + 1, end + 1)
-        return stacked([rows, rows.iloc[[-1] * len(later)].assign(step=later)])
+        last, end = rows["step"].max(), max(each.span(self.axis)[1] for each in self.runs)
+        later = pd.DataFrame({"step": range(last + 1, end + 1)})
+        members = rows[rows["step"] == last].drop(columns="step")
+        return stacked([rows, later.merge(members, how="cross")])
 
     @cached_property
     def all_candidates(self) -> pd.DataFrame:

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
+from wattnas.analysis.applied import applied_settings
 from wattnas.analysis.rows import rows_of, stacked
 from wattnas.analysis.wording import UNKNOWN, counted
+from wattnas.energy.power import PowerModel
 from wattnas.inference.part import PartName
 from wattnas.runs.generations import generations
 from wattnas.runs.mutation_yields import Yield, mutation_yields
@@ -42,6 +44,16 @@ class RunHistory:
     run: RunRecord
     experiment: str
     number: int = 0
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The settings that had an effect on this run."""
+        return applied_settings(self.run)
+
+    @property
+    def power(self) -> PowerModel:
+        """The assumptions behind this run's estimates of energy and power."""
+        return self.run.ledger.power or PowerModel()
 
     @cached_property
     def generations(self) -> dict[int, list[Candidate]]:

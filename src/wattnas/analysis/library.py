@@ -86,6 +86,13 @@ class Library:
         """Return a text that changes whenever the experiment does."""
         return str([_stamp(folder) for folder in self._folders.get(title, {}).values()])
 
+    def newest(self) -> str | None:
+        """Return the title of the experiment whose records were written last."""
+        folders = self._folders
+        return max(
+            folders, key=lambda title: max(map(_stamp, folders[title].values())), default=None
+        )
+
     def admits(self, path: Path) -> bool:
         return not self._confined or Path(os.path.realpath(path)).is_relative_to(self.root)
 
@@ -124,7 +131,7 @@ class Library:
 
 
 def _stamp(folder: Path) -> tuple[int, int]:
-    """Return a value that changes whenever the run does."""
+    """Return when the run was last written, and its size."""
     try:
         status = (folder / DATABASE).stat()
     except OSError:

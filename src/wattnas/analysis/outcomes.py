@@ -10,7 +10,7 @@ import pandas as pd
 
 from wattnas.analysis.experiments import Experiment, common_cost
 from wattnas.analysis.history import Axis, RunHistory
-from wattnas.analysis.metrics import ACCURACY, JOULES, WATTS, Metric, by_basis
+from wattnas.analysis.metrics import ACCURACY, JOULES, TEST_ACCURACY, WATTS, Metric, by_basis
 from wattnas.analysis.rows import stacked
 from wattnas.energy.reading import ESTIMATE
 
@@ -47,16 +47,19 @@ def _best_row(history: RunHistory) -> pd.DataFrame:
 def hypervolumes(runs: Sequence[RunHistory]) -> tuple[Metric, pd.DataFrame] | None:
     """The cost, and a row for each run with the share of a common box that its front dominates.
 
-    The box lies in log error and log cost, just around all fronts whose readings compare. The
-    empty front of a run that ended at chance dominates nothing.
+    The box lies in log test error and log cost, just around all fronts whose readings compare.
+    Validation scores chose the fronts, so they would flatter a run that tried more candidates.
+    A run whose front lacks a test score has no row. The empty front of a run that ended at chance
+    dominates nothing.
     """
     if not (cost := common_cost(runs)):
         return None
-    fronts = stacked(front_rows(each) if each.run.front else _best_row(each) for each in runs)
-    fronts = fronts[(fronts[cost.key] > 0) & fronts[ACCURACY.key].between(0, 1)]
+    each_front = (front_rows(each) if each.run.front else _best_row(each) for each in runs)
+    fronts = stacked(rows for rows in each_front if rows[TEST_ACCURACY.key].between(0, 1).all())
+    fronts = fronts[fronts[cost.key] > 0]
     results = []
     for rows in by_basis(fronts, cost).values() if len(fronts) else ():
-        points = np.log(np.c_[1 - rows[ACCURACY.key] + _ERROR_FLOOR, rows[cost.key]])
+        points = np.log(np.c_[1 - rows[TEST_ACCURACY.key] + _ERROR_FLOOR, rows[cost.key]])
         on_front = rows["on_front"].to_numpy()
         boxed = points[on_front] if on_front.any() else points
         best, worst = boxed.min(axis=0), boxed.max(axis=0) + _MARGIN

@@ -1,7 +1,8 @@
 """Figures as text for people. Standard library only."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 from wattnas.energy.reading import ESTIMATE
 
@@ -40,6 +41,16 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def runs_named(numbers: Sequence[int]) -> str:
+    """Return `run 2`, or `runs 0, 1`."""
+    return f"run{'s' * (len(numbers) != 1)} {', '.join(map(str, numbers))}"
+
+
+def file_stem(*names: str) -> str:
+    """Return `names` joined by hyphens, with only the characters that any file system takes."""
+    return "-".join(re.findall(r"\w+", " ".join(names)))
 
 
 def capitalised(text: str) -> str:

@@ -36,7 +36,7 @@ def report(
     if as_json:
         display.print_json(findings)
     else:
-        typer.echo("\n".join([*findings["messages"], f"Wrote {out}."]))
+        typer.echo("\n".join([*findings["summary"], *findings["messages"], f"Wrote {out}."]))
 
 
 def view(

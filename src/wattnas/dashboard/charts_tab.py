@@ -55,9 +55,9 @@ class _Cell:
         keys = dict.fromkeys(filter(None, map(self.metric, ("left", "right"))))
         metrics = [m.METRICS[key] for key in keys] or [m.ACCURACY]
         selections = self.view.selections
-        revision = str([self.tight, *((each.title, each.span) for each in selections)])
+        revision = str([self.tight, *(each.span for each in selections)])
         charts = curve_charts(selections, metrics, tight=self.tight)
-        return [figure(each, heading=False, revision=revision) for each in charts]
+        return [figure(each, self.view.titles, heading=False, revision=revision) for each in charts]
 
     def card(self) -> Component:
         place, sync = self.place, self.view.query.get(f"sync.{self.place}", _SYNC)
@@ -105,7 +105,7 @@ def charts_tab(view: View) -> list[Component]:
 def changed_figures(view: View, keys: Collection[str]) -> dict[str, list[Component]] | None:
     """If `keys` are all settings of single charts: the new figures, by the id of their holder."""
     places = {key: key.partition(".")[2] for key in keys if key.partition(".")[0] in _SETTINGS}
-    if len(places) < len(keys):
+    if len(places) < len(keys) or not view.titles:
         return None
     offered = _offered(view)
     return {

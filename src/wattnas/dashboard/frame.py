@@ -1,12 +1,12 @@
 """The parts of the page that never change."""
 
 import dash_mantine_components as dmc
-from dash import dcc, html
+from dash import html
 from dash.development.base_component import Component
 
 from wattnas.dashboard.tabs import TABS
 from wattnas.dashboard.widgets import bound
-from wattnas.figures.chart import FONT
+from wattnas.figures.chart import FONT, TOUCH_SCRIPT
 
 # Dash would fetch Plotly only once the first figure has come. It is by far the largest script.
 INDEX = """<!DOCTYPE html>
@@ -16,12 +16,13 @@ INDEX = """<!DOCTYPE html>
     <title>{%title%}</title>
     <link rel="icon" href="data:,">
     {%css%}
+    <script>TOUCH_SCRIPT</script>
     <script defer src="_dash-component-suites/plotly/package_data/plotly.min.js"></script>
   </head>
   <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
-</html>"""
+</html>""".replace("TOUCH_SCRIPT", TOUCH_SCRIPT)
 
-_POLL_MILLISECONDS = 2000
+_OFFLINE = "The server does not answer. This page keeps trying, and will then catch up."
 _THEME = {
     "primaryColor": "teal",
     "primaryShade": 8,
@@ -53,9 +54,7 @@ def frame() -> Component:
             html.Aside(id="sidebar"),
             html.Main(id="main"),
             drawer,
-            dcc.Store(id="query"),
-            dcc.Store(id="shown"),
-            dcc.Interval(id="poll", interval=_POLL_MILLISECONDS),
+            html.P(_OFFLINE, id="offline", role="alert"),
         ],
         theme=_THEME,
         defaultColorScheme="auto",

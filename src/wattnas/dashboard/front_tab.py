@@ -24,7 +24,7 @@ _MOST_MODELS = 30
 
 def front_tab(view: View) -> list[Component]:
     several = len(view.selections) > 1
-    charts = [figure(each, revision=str(view.titles)) for each in front_charts(view.selections)]
+    charts = [figure(each, view.titles) for each in front_charts(view.selections)]
     return [
         html.Div([_headlines(each, named=several) for each in view.selections]),
         html.Div([card(each) for each in charts], className="stack tall"),

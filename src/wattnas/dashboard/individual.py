@@ -9,6 +9,7 @@ from dash.development.base_component import Component
 from wattnas.analysis import metrics as m
 from wattnas.analysis import wording
 from wattnas.analysis.ancestry import changes, lineage
+from wattnas.analysis.experiments import power_legend
 from wattnas.analysis.history import RunHistory
 from wattnas.analysis.rows import layer_kinds
 from wattnas.dashboard.widgets import downloads, figure, opener, table
@@ -26,6 +27,7 @@ def individual(history: RunHistory, candidate: Candidate) -> list[Component]:
     charts = [network_chart(candidate.design, data), learning_chart(history, candidate)]
     if candidate.final and candidate.final.confusion:
         charts.append(confusion_chart(candidate.final, data.classes))
+    names = [history.experiment, f"run{history.number}", f"id{candidate.id}"]
     notes = [f"It failed: {candidate.failure}"] if candidate.failure else []
     if candidate.id in history.doubts:
         notes += history.doubt_remarks
@@ -38,7 +40,7 @@ def individual(history: RunHistory, candidate: Candidate) -> list[Component]:
         *_figures(history, candidate),
         *_partitions(history, candidate),
         *_modules(candidate),
-        *(figure(each, revision=candidate.design.architecture) for each in charts),
+        *(figure(each, names) for each in charts),
         *_ancestry(history, candidate),
         html.H3("Architecture"),
         html.Pre(candidate.design.architecture.replace(" layer:", "\nlayer:")),
@@ -58,7 +60,8 @@ def _figures(history: RunHistory, candidate: Candidate) -> Iterator[Component]:
             name = "Predicted, first stage" if metric is m.PREDICTED else own.name
             facts[name] = scores.get(metric) or own.text(row[metric.key].item(), source)
     yield html.Dl([html.Div([html.Dt(name), html.Dd(text)]) for name, text in facts.items()])
-    yield html.Small(legend(history.run) + f" Energy is {meter}." * bool(meter))
+    energy = f" Energy is {meter}. {power_legend([history])}" * bool(meter)
+    yield html.Small(legend(history.run) + energy)
 
 
 def _partitions(history: RunHistory, candidate: Candidate) -> Iterator[Component]:

@@ -1,4 +1,4 @@
-"""What the server offers besides the page: JSON, CSV and models."""
+"""What the server offers besides the page: its updates, JSON, CSV and models."""
 
 import io
 from contextlib import suppress
@@ -6,12 +6,15 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 from flask import Blueprint, Response, abort, request, send_file
+from plotly.io.json import to_json_plotly
 
 from wattnas.analysis.experiments import Experiment
 from wattnas.analysis.history import RunHistory
 from wattnas.analysis.library import Library
 from wattnas.analysis.strict_json import strict_json
+from wattnas.analysis.wording import file_stem
 from wattnas.dashboard.table_tab import chosen_candidates, csv_rows, rows_at
+from wattnas.dashboard.updates import update
 from wattnas.dashboard.view import View
 from wattnas.errors import UserError
 from wattnas.inference.part import PartName
@@ -22,6 +25,15 @@ from wattnas.tabular import write_csv
 def routes(library: Library) -> Blueprint:
     """A request names runs by title and number. No text of it ever becomes part of a path."""
     blueprint = Blueprint("wattnas", __name__)
+
+    @blueprint.post("/update")
+    def page_update() -> Response:
+        """The page posts the state that it shows, and gets the changes that its query needs."""
+        if not isinstance(shown := request.get_json(), dict):
+            abort(400, "Post the page's state as a JSON object.")
+        library.scan()
+        answer = update(View.of(library, request.args), shown)
+        return Response(to_json_plotly(answer), mimetype="application/json")
 
     @blueprint.get("/experiment/")
     def experiments() -> Response:
@@ -40,6 +52,8 @@ def routes(library: Library) -> Blueprint:
     def candidates() -> Response:
         """The table posts the addresses of the rows that it shows, too many for a URL."""
         view = View.of(library, request.args)
+        if missing := next(view.missing(), None):
+            abort(404, missing)
         rows, text = chosen_candidates(view), io.StringIO(newline="")
         if request.method == "POST":
             if not isinstance(addresses := request.get_json(), list):
@@ -47,7 +61,7 @@ def routes(library: Library) -> Blueprint:
             rows = rows_at(rows, map(str, addresses))
         write_csv(csv_rows(view, rows).convert_dtypes(), text)  # A parent is 3, not 3.0.
         content = io.BytesIO(text.getvalue().encode())
-        return send_file(content, "text/csv", as_attachment=True, download_name="candidates.csv")
+        return send_file(content, "text/csv", as_attachment=True, download_name=view.csv_name)
 
     @blueprint.get("/finalist.onnx")
     def finalist() -> Response:
@@ -63,7 +77,7 @@ def routes(library: Library) -> Blueprint:
                 model = read_file(run.folder, name, run.ledger)
         if not model:
             abort(404, "This finalist's file is missing or damaged. Copy the whole run again.")
-        saved_as = f"run{history.number}-{path.name}"
+        saved_as = f"{file_stem(history.experiment)}-run{history.number}-{path.name}"
         return send_file(io.BytesIO(model), as_attachment=True, download_name=saved_as)
 
     return blueprint

@@ -11,13 +11,16 @@ from wattnas.dashboard.widgets import bound, data
 
 
 def sidebar(view: View) -> list[Component]:
-    if not view.titles:
+    if not (titles := view.library.titles):
         return []
-    first, second = [*view.titles, None][:2]
-    titles = view.library.titles
+    first, second = [*view.titles, None, None][:2]
     pickers = [
         dmc.Select(
-            label="Experiment", data=titles, allowDeselect=False, **bound("experiment", first)
+            label="Experiment",
+            placeholder="choose one",
+            data=titles,
+            allowDeselect=False,
+            **bound("experiment", first),
         ),
         dmc.Select(
             label="Compare with",

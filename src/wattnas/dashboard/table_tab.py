@@ -5,16 +5,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
+from zlib import crc32
 
 import pandas as pd
 from dash import html
 from dash.development.base_component import Component
 from dash_ag_grid import AgGrid
 
-from wattnas.analysis.experiments import legends
+from wattnas.analysis.experiments import legends, power_legend
 from wattnas.analysis.history import RunHistory
 from wattnas.analysis.metrics import METRICS, Metric
 from wattnas.analysis.rows import SHARE, stacked
+from wattnas.analysis.wording import counted
 from wattnas.dashboard.view import View, address
 
 _WIDTHS = {
@@ -43,6 +45,8 @@ _WIDTHS = {
 """The columns in order, with their widths in pixels."""
 
 _SCORES = ("valid_accuracy", "test_accuracy", "early_valid_accuracy")  # as in `all_score_texts`
+# A column keeps to one unit, so that a filter's number means what the cells show.
+_UNITS = {"%": (100, "%"), "J": (1e6, "µJ"), "s": (1e6, "µs"), "W": (1, "W")}
 _INTERNAL = ["valid_decimals", "test_decimals", "doubted", "finalist_at_chance"]
 _HEADINGS = {"meter": "Energy is", "kinds": "Kinds of layer"}
 _THEME = {
@@ -87,7 +91,7 @@ def csv_rows(view: View, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _histories(view: View) -> dict[tuple[str, int], RunHistory]:
-    return {(each.title, run.number): run for each in view.selections for run in each.runs}
+    return {(each.experiment, each.number): each for each in view.runs}
 
 
 def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
@@ -99,17 +103,11 @@ def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
 
 def table_tab(view: View) -> list[Component]:
     rows = chosen_candidates(view)
-    status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
-    status = status.mask(rows["finalist_at_chance"], "at chance")
-    fields = [field for field in _WIDTHS if field in rows]
-    shown = rows[fields].assign(status=status).astype(object)
-    records, histories = shown.where(shown.notna(), None).to_dict("records"), _histories(view)
-    for row in records:  # A score's cell holds its number, to sort and filter by, and shows this.
-        row["texts"] = histories[row["experiment"], row["run"]].all_score_texts[row["id"]]
+    parts = _growing_parts(view, rows)
     grid = AgGrid(
         id="candidates",
-        rowData=records,
-        columnDefs=[_column(view, field, rows) for field in fields],
+        **parts["candidates"],
+        columnDefs=[_sorted(view, each) for each in _columns(view, rows)],
         defaultColDef={"filter": True, "wrapHeaderText": True, "autoHeaderHeight": True},
         getRowId="params.data.experiment + ':' + params.data.run + ':' + params.data.id",
         filterModel=_filters(view),
@@ -122,38 +120,79 @@ def table_tab(view: View) -> list[Component]:
     )
     query = {key: value for key, value in view.query.items() if key not in ("filter", "sort")}
     link = f"candidates.csv?{urlencode(query)}"
+    count = [html.Span(id="matching"), html.Span(id="total", **parts["total"])]
     toolbar = [
-        html.Small(f"{len(rows):,} candidates, each at its latest stage. Click one to open it."),
-        html.A("Download CSV", href=link, id="csv", className="download"),
+        html.Small([*count, ", each at its latest stage. Click one to open it."]),
+        html.A("Download CSV", href=link, download=view.csv_name, id="csv", className="download"),
     ]
-    legend = html.Small(legends([*histories.values()]))
+    legend = html.Small(id="legend", **parts["legend"])
     return [html.Div(toolbar, className="toolbar apart"), grid, legend]
 
 
-def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
-    column = {
-        "field": field,
-        "headerName": _HEADINGS.get(field, field.capitalize()),
-        "initialWidth": _WIDTHS[field],
-        "hide": field == "experiment" and len(view.selections) == 1,
-        "tooltipField": field if field == "failure" else None,
+def table_shape(view: View) -> str:
+    """Return a text that changes whenever the table needs more than `changed_rows`."""
+    return str(crc32(json.dumps(_columns(view, chosen_candidates(view))).encode()))
+
+
+def changed_rows(view: View) -> dict[str, dict[str, Any]]:
+    """Return the properties that change as candidates arrive, by the id of their component."""
+    return _growing_parts(view, chosen_candidates(view))
+
+
+def _growing_parts(view: View, rows: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
+    shown = rows[_fields(rows)].assign(status=status.mask(rows["finalist_at_chance"], "at chance"))
+    for field in shown:
+        if (metric := METRICS.get(str(field))) and metric.unit in _UNITS:
+            # Unrounded, 55% would be 55.00000000000001, and so above 55.
+            shown[field] = (shown[field] * _UNITS[metric.unit][0]).round(9)
+    records = shown.astype(object).where(shown.notna(), None).to_dict("records")
+    histories = _histories(view)
+    for row in records:  # A score's cell holds its number, to sort and filter by, and shows this.
+        row["texts"] = histories[row["experiment"], row["run"]].all_score_texts[row["id"]]
+    return {
+        "candidates": {"rowData": records},
+        "total": {"children": counted(len(rows), "candidate")},
+        "legend": {"children": f"{legends(view.runs)} {power_legend(view.runs)}"},
     }
-    if field in METRICS:
-        column |= _numeric(METRICS[field], rows)
-    sorted_by, _, direction = view.query.get("sort", "").partition(",")
-    if sorted_by == field and direction in ("asc", "desc") and column.get("sortable", True):
-        column["initialSort"] = direction
+
+
+def _fields(rows: pd.DataFrame) -> list[str]:
+    return [field for field in _WIDTHS if field in rows]
+
+
+def _columns(view: View, rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {
+            "field": field,
+            "headerName": _HEADINGS.get(field, field.capitalize()),
+            "initialWidth": _WIDTHS[field],
+            "hide": field == "experiment" and len(view.selections) == 1,
+            "tooltipField": field if field == "failure" else None,
+            **(_numeric(METRICS[field], rows) if field in METRICS else {}),
+        }
+        for field in _fields(rows)
+    ]
+
+
+def _sorted(view: View, column: dict[str, Any]) -> dict[str, Any]:
+    field, _, direction = view.query.get("sort", "").partition(",")
+    if field == column["field"] and direction in ("asc", "desc") and column.get("sortable", True):
+        return column | {"initialSort": direction}
     return column
 
 
 def _numeric(metric: Metric, rows: pd.DataFrame) -> dict[str, Any]:
-    text = f"d3.format('{metric.pattern}')(params.value) + '{metric.suffix}'"
+    _, unit = _UNITS.get(metric.unit, (1, ""))
+    pattern = {"count": ",d", "": metric.pattern}.get(metric.unit, ",.3~r")
+    text = f"d3.format('{pattern}')(params.value) + '{f' {unit}'.rstrip()}'"
     if metric.is_score:
         text = f"params.data.texts[{_SCORES.index(metric.key)}]"
     return {
         "headerName": metric.label(rows),
         "cellDataType": "number",
         "type": "rightAligned",
+        "filterParams": {"filterPlaceholder": f"in {unit}"} if unit else {},
         # Sorting the readings of several meters would rank them against each other.
         "sortable": not metric.basis or len({*rows[metric.basis]} - {""}) <= 1,
         "valueFormatter": {"function": f"params.value == null ? '' : {text}"},

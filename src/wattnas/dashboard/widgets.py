@@ -9,8 +9,9 @@ from dash import dcc, html
 from dash.development.base_component import Component
 
 from wattnas.analysis.history import RunHistory
+from wattnas.analysis.wording import file_stem
 from wattnas.dashboard.view import address
-from wattnas.figures.chart import CONFIG, Chart
+from wattnas.figures.chart import CONFIG, Chart, Spec
 from wattnas.inference.part import PartName
 from wattnas.runs.records import Candidate
 
@@ -28,21 +29,38 @@ def data(**attributes: object) -> dict[str, Any]:
     return {f"data-{name}": value for name, value in attributes.items()}
 
 
-def figure(chart: Chart, *, heading: bool = True, revision: str = "") -> Component:
-    """A zoom outlasts live updates, until the axes or `revision` change."""
+def figure(
+    chart: Chart, names: Sequence[str], *, heading: bool = True, revision: str = ""
+) -> Component:
+    """Return `chart` as a part of the page. `names` say what it is of, and begin its file's name.
+
+    A zoom outlasts live updates, until the axes, `names` or `revision` change.
+    """
     parts: list[Component] = [html.H3(chart.title)] if heading else []
     if chart.data:
         spec = chart.spec
-        settings = [each for each in spec["layout"].values() if isinstance(each, dict)]
-        titles = [axis["title"] for axis in settings if "title" in axis]
-        spec["layout"]["uirevision"] = f"{revision}{titles}"
+        axes = {key: own for key, own in spec["layout"].items() if key[1:].startswith("axis")}
+        spec["layout"] |= {key: _zoomable(own) for key, own in axes.items()}
+        titles = [axis.get("title") for axis in axes.values()]
+        spec["layout"]["uirevision"] = f"{names}{revision}{titles}"
         height = f"{chart.layout['height']}px" if "height" in chart.layout else "var(--plot-height)"
-        config: Any = CONFIG
+        download = {"format": "svg", "filename": file_stem(*names, chart.title.lower())}
+        config: Any = CONFIG | {"toImageButtonOptions": download}
         parts.append(
             dcc.Graph(figure=spec, config=config, responsive=True, style={"height": height})
         )
     parts.append(html.Figcaption(chart.note, className=None if chart.data else "empty"))
     return html.Figure(parts)
+
+
+def _zoomable(axis: Spec) -> Spec:
+    """Return `axis` with its range as a default. Plotly drops a zoom once `range` changes."""
+    if "range" not in axis or axis.get("fixedrange"):
+        return axis
+    ends = dict(zip(("minallowed", "maxallowed"), axis["range"], strict=True))
+    return {key: value for key, value in axis.items() if key != "range"} | {
+        "autorangeoptions": ends
+    }
 
 
 def card(*children: Component, **properties: Any) -> Component:

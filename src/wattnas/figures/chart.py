@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from wattnas.analysis.metrics import Metric
+from wattnas.analysis.metrics import ACCURACY, Metric
 from wattnas.runs.remarks import DOUBT_MARK
 
 if TYPE_CHECKING:
@@ -21,15 +21,20 @@ GREY = "#98a2b0"
 FONT = "-apple-system, Segoe UI, Roboto, Liberation Sans, sans-serif"
 CONFIG = {
     "displaylogo": False,
-    "modeBarButtons": [["zoom2d", "pan2d", "autoScale2d", "toImage"]],
+    "modeBarButtons": [["zoom2d", "pan2d", "zoomOut2d", "autoScale2d", "toImage"]],
     "toImageButtonOptions": {"format": "svg"},
 }
+TOUCH_SCRIPT = """document.addEventListener("touchstart", (event) => {
+  if (event.target.closest(".draglayer")) event.stopPropagation();
+}, { capture: true });"""
+"""Hides touches from Plotly, which would zoom. A swipe then scrolls the page, and a tap clicks."""
 
 _COLOURS = (
     *("#12a37a", "#e8890c", "#4c7ef3", "#d6499a", "#8f6bea"),
     *("#1aa9c4", "#e5533d", "#86a819", "#a9794f", "#7d8ba1"),
 )
 _RULE = "rgba(134, 142, 150, 0.18)"
+_TICK_FORMATS = {"%": ".7~%", "": ".9~g"}
 _MOST_MARKERS = 1200
 _CELLS = [120, 60]  # across and up, in the finest grid whose cells hold one marker each
 
@@ -39,7 +44,6 @@ _LAYOUT = {
     "plot_bgcolor": "rgba(0, 0, 0, 0)",
     "margin": {"l": 64, "r": 16, "t": 36, "b": 44},
     "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "tracegroupgap": 0},
-    "hoverlabel": {"bgcolor": "#25292e", "bordercolor": "#25292e", "font": {"color": "#fff"}},
     "modebar": {"bgcolor": "rgba(0, 0, 0, 0)", "color": GREY, "activecolor": _COLOURS[0]},
 }
 
@@ -88,7 +92,15 @@ def right_hand(settings: Spec) -> Spec:
 
 def metric_axis(metric: Metric, rows: pd.DataFrame, **settings: Any) -> Spec:
     title = metric.within(rows).axis + metric.remark(rows)
-    return axis(title, tickformat=metric.pattern, ticksuffix=metric.suffix, **settings)
+    return axis(title, **ticks(metric), **settings)
+
+
+def ticks(metric: Metric) -> Spec:
+    """Return the format of an axis. Ticks are round, and get every digit that tells them apart."""
+    return {"tickformat": _TICK_FORMATS.get(metric.unit, ".9~s"), "ticksuffix": metric.suffix}
+
+
+PERCENT_TICKS = ticks(ACCURACY)
 
 
 def hover(coordinate: str, metric: Metric, rows: pd.DataFrame) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from wattnas.analysis.curves import mean_over_runs
-from wattnas.analysis.experiments import Selection
-from wattnas.analysis.metrics import FITNESS, Metric, by_basis
+from wattnas.analysis.experiments import Selection, power_legend
+from wattnas.analysis.metrics import FITNESS, WATTS, Metric, by_basis
 from wattnas.analysis.rows import stacked
 from wattnas.figures import chart
 from wattnas.figures.chart import Chart, Spec
@@ -71,6 +71,8 @@ def curve_chart(
     functions = {str(each.experiment.settings.get("fitness", "accuracy")) for each in selections}
     if FITNESS in metrics and len(functions) > 1:
         note += " These experiments define fitness differently, so its levels do not compare."
+    if any(each.axis == WATTS.axis and each.remark(rows) for each in metrics):
+        note += " " + power_legend([run for each in selections for run in each.runs])
     return Chart(title, note, data, layout)
 
 
@@ -91,6 +93,7 @@ def _traces(
         return
     curve = mean_over_runs(known, metric.key)
     value = "%{text}" if metric.is_score else chart.hover("y", metric, rows)
+    heading = f"{chart.plain(name)}: <b>{value}</b>"
     group = {"legendgroup": chart.plain(name), "showlegend": False}
     if len(band := curve.dropna()):
         least = None if metric.key == "fitness" else 0
@@ -114,7 +117,7 @@ def _traces(
             metric.key,
             selection.title,
             marker={"color": chart.colour(place, 0.4), "size": 6},
-            hovertemplate=f"{value}<br>{chart.WHO}<extra></extra>",
+            hovertemplate=f"{heading}<br>{chart.WHO}<extra></extra>",
             **group,
             **_texts(drawn, metric.key, metric),
         )
@@ -135,7 +138,7 @@ def _traces(
         legendgroup=group["legendgroup"],
         mode="lines+markers" if len(curve) <= _FEW_STEPS else "lines",
         line={"color": chart.colour(place), "width": 2},
-        hovertemplate=f"<b>{value}</b><br>{who}<extra></extra>",
+        hovertemplate=f"{heading}<br>{who}<extra></extra>",
         **_texts(nearest, "mean", metric),
     )
 
@@ -148,4 +151,6 @@ def _note(selections: Sequence[Selection], basis: str) -> str:
     members = "; ".join(dict.fromkeys(each.members for each in selections))
     several = any(len(each.runs) > 1 for each in selections)
     note = members.capitalize() + (": the mean over runs, with a 95% band." if several else ".")
+    if any(each.carries_runs for each in selections):
+        note += f" A shorter run goes on counting with its last {selections[0].axis}'s value."
     return note + f" Readings: {basis}." * bool(basis)

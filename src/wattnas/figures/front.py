@@ -127,7 +127,7 @@ def _points(selection: Selection, rows: pd.DataFrame, cost: Metric, **style: obj
     runs = {each.number: each for each in selection.runs}
     texts = [runs[run].score_texts(at) for run, at in rows[["run", "id"]].to_numpy().tolist()]
     where = f"{chart.plain(score_name(rows))} at {chart.hover('x', cost, rows)}"
-    template = f"<b>%{{text}} {where}</b><br>{chart.WHO}"
+    template = f"<b>%{{text}} {where}</b><br>{chart.plain(selection.title)}, {chart.WHO}"
     if rows["finalist"].any():
         template += "%{hovertext}"
         style["hovertext"] = [

@@ -1,5 +1,6 @@
 """How well a search steered: its predictions and its mutations."""
 
+import math
 from dataclasses import asdict, replace
 
 import pandas as pd
@@ -7,6 +8,8 @@ import pandas as pd
 from wattnas.analysis.curves import binned
 from wattnas.analysis.experiments import Selection
 from wattnas.analysis.metrics import ACCURACY, PREDICTED, Metric, score_name
+from wattnas.analysis.statistics import correlation
+from wattnas.analysis.wording import counted
 from wattnas.figures import chart
 from wattnas.figures.chart import Chart
 from wattnas.figures.curves import curve_chart
@@ -17,16 +20,37 @@ _OUTCOMES = {"valid": "trained", "improved": "beat the parent", "survived": "joi
 
 
 def prediction_charts(selection: Selection) -> list[Chart]:
-    """Predicted against real accuracy, and the error over time; nothing if none was predicted."""
+    """Predicted against real accuracy, and the error over time; or else why there is neither."""
     selection = replace(selection, best_only=False)
     rows = selection.course.dropna(subset=[ACCURACY.key, PREDICTED.key])
     rows = rows.drop_duplicates(["run", "id"])
     if rows.empty:
-        return []
+        return [Chart("Predictions", _why_no_predictions(selection))]
     errors = rows.assign(**{_ERROR.key: (rows[PREDICTED.key] - rows[ACCURACY.key]).abs()})
     over_time = curve_chart([selection], binned(errors, _GROUPS), [_ERROR])
     note = "The mean absolute error, in groups of steps. Several runs give a 95% band."
     return [_against_real(selection, rows), replace(over_time, note=note)]
+
+
+def _why_no_predictions(selection: Selection) -> str:
+    settings = [each.settings for each in selection.runs]
+    if not settings or selection.all_candidates[PREDICTED.key].notna().any():
+        return "No candidate of the chosen runs and steps has both a prediction and a score."
+    if any("predictor" in each for each in settings):
+        return "Nothing has been predicted: the predictor first needs scores to learn from."
+    strategies = ", ".join(sorted({each["strategy"] for each in settings if "strategy" in each}))
+    who = f"The strategy {strategies}" if strategies else "This run"
+    return f"{who} uses no predictor. The strategies guided and top-k do."
+
+
+def _quality(real: "pd.Series[float]", predicted: "pd.Series[float]") -> str:
+    """Return the predictor's error and rank correlation as a sentence."""
+    error, rho = 100 * (predicted - real).abs().mean(), correlation(predicted, real)["rho"]
+    ranks = "needs more varied scores" if math.isnan(rho) else f"is {rho:.2f}"
+    return (
+        f"Over {counted(len(real), 'candidate')}, the mean absolute error is {error:.2g} points, "
+        f"and Spearman's rank correlation {ranks}."
+    )
 
 
 def _against_real(selection: Selection, rows: pd.DataFrame) -> Chart:
@@ -54,12 +78,12 @@ def _against_real(selection: Selection, rows: pd.DataFrame) -> Chart:
         hovertemplate=f"<b>{both}</b><br>{chart.WHO}<extra></extra>",
     )
     layout = {
-        "xaxis": chart.axis(f"Real {word}", tickformat=ACCURACY.pattern),
-        "yaxis": chart.axis(PREDICTED.label(rows), tickformat=ACCURACY.pattern),
+        "xaxis": chart.axis(f"Real {word}", **chart.PERCENT_TICKS),
+        "yaxis": chart.axis(PREDICTED.label(rows), **chart.PERCENT_TICKS),
         "hovermode": "closest",
         "showlegend": False,
     }
-    note = "Predicted before training, for its first stage."
+    note = f"Predicted before training, for its first stage. {_quality(real, predicted)}"
     if len(bounded := rows.dropna(subset=["predicted_low", "predicted_high"])):
         inside = bounded[ACCURACY.key].between(bounded["predicted_low"], bounded["predicted_high"])
         note += f" {inside.mean():.0%} fell within their predicted interval."
@@ -95,7 +119,7 @@ def yield_chart(selection: Selection) -> Chart:
         )
     ]
     layout = {
-        "xaxis": chart.axis("Share of its children", tickformat=".0%", range=[0, 1]),
+        "xaxis": chart.axis("Share of its children", **chart.PERCENT_TICKS, range=[0, 1]),
         "yaxis": chart.axis("", type="category", showgrid=False, ticksuffix=" "),
         "bargap": 0.3,
     }

@@ -50,7 +50,7 @@ def learning_chart(history: RunHistory, candidate: Candidate) -> Chart:
         "height": 280,
         "xaxis": chart.axis(name, showgrid=False, showline=True, rangemode="tozero"),
         "yaxis": chart.axis("Loss"),
-        "yaxis2": chart.right_hand(chart.axis(label, tickformat=ACCURACY.pattern, **reach)),
+        "yaxis2": chart.right_hand(chart.axis(label, **chart.PERCENT_TICKS, **reach)),
     }
     return Chart(title, "", data, layout)
 

@@ -20,6 +20,13 @@ Samples = Literal["runs", "generations"]
 HYPERVOLUME = Metric("hypervolume", "Hypervolume")
 
 
+def mean_metrics(experiments: Sequence[Experiment]) -> dict[str, Metric]:
+    """Return every metric by key, with the name and the digits of a mean over these runs."""
+    rows = stacked(run.candidates.head(1) for each in experiments for run in each.runs)
+    means = {key: metric.within(rows).averaged() for key, metric in m.METRICS.items()}
+    return means | {HYPERVOLUME.key: HYPERVOLUME}
+
+
 def comparisons(experiments: Sequence[Experiment], baseline: str, samples: Samples) -> list[Result]:
     """Return a comparison for each metric, and for each meter if readings come from several."""
     axis = common_axis(experiments)
@@ -41,8 +48,8 @@ def comparisons(experiments: Sequence[Experiment], baseline: str, samples: Sampl
     if volumes := hypervolumes([run for each in experiments for run in each.runs]):
         cost, rows = volumes
         sampled = (
-            "One value for each run: the share that its front dominates of a box around all "
-            f"these fronts, in log error and log {cost.label(rows).lower()}."
+            "One value for each run whose front was tested: the share that it dominates of a box "
+            f"around all these fronts, in log test error and log {cost.label(rows).lower()}."
         )
         found += _compared(rows, HYPERVOLUME, cost, baseline, "runs", sampled)
     return found

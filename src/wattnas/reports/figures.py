@@ -98,8 +98,8 @@ def _quantile_charts(selection: Selection) -> Iterator[Chart]:
 
 
 def _value_axis(metric: Metric, label: str) -> Spec:
-    digits = {"hoverformat": f".{metric.decimals}%"} if metric.is_score else {}
-    return chart.axis(label, tickformat=metric.pattern, ticksuffix=metric.suffix, **digits)
+    digits = f".{metric.decimals}%" if metric.is_score else metric.pattern
+    return chart.axis(label, hoverformat=digits, **chart.ticks(metric))
 
 
 def _with_thresholds(figure: Chart, experiment: Experiment) -> Chart:

@@ -10,20 +10,23 @@ from wattnas.analysis.experiments import Experiment, Selection, common_axis, fro
 from wattnas.analysis.outcomes import BRAIN, beside_a_brain, picks, spending
 from wattnas.analysis.rows import stacked
 from wattnas.analysis.statistics import ALPHA
-from wattnas.reports.comparison import Samples, comparisons
+from wattnas.reports.comparison import Samples, comparisons, mean_metrics
 from wattnas.reports.description import describe
+from wattnas.reports.summary import summary
 
 
 def findings(experiments: Sequence[Experiment], baseline: str, samples: Samples) -> dict[str, Any]:
     """docs/report.md describes the keys. What is unknown is None or NaN."""
     rivals = stacked(picks(each, "evaluation") for each in experiments if each.title == baseline)
+    compared = comparisons(experiments, baseline, samples)
     return {
+        "summary": summary(compared, mean_metrics(experiments), baseline),
         "alpha": ALPHA,
         "baseline": baseline,
         "samples": samples,
         "messages": messages(experiments),
         "remarks": front_remarks([run for each in experiments for run in each.runs]),
-        "comparisons": comparisons(experiments, baseline, samples),
+        "comparisons": compared,
         "experiments": {
             each.title: _within(each, rivals.iloc[:0] if each.title == baseline else rivals)
             for each in experiments

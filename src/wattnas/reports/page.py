@@ -7,12 +7,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from wattnas.analysis import wording
-from wattnas.analysis.experiments import Experiment, legends
-from wattnas.analysis.metrics import METRICS, score_name
+from wattnas.analysis.differences import side_by_side
+from wattnas.analysis.experiments import Experiment, legends, power_legend
+from wattnas.analysis.metrics import score_name
 from wattnas.analysis.rows import stacked
 from wattnas.analysis.strict_json import strict_json
-from wattnas.figures.chart import CONFIG
-from wattnas.reports.comparison import HYPERVOLUME
+from wattnas.figures.chart import CONFIG, TOUCH_SCRIPT
+from wattnas.reports.comparison import mean_metrics
 from wattnas.reports.figures import experiment_charts, overview_charts, sample_chart
 from wattnas.runs.remarks import DOUBT_MARK
 
@@ -29,10 +30,9 @@ def report_page(experiments: Sequence[Experiment], findings: Mapping[str, Any]) 
     environment.policies["json.dumps_function"] = lambda value, **_: strict_json(value)
     runs = [run for each in experiments for run in each.runs]
     rows = stacked(each.candidates.head(1) for each in runs)
-    means = {key: metric.within(rows).averaged() for key, metric in METRICS.items()}
     environment.globals.update(
         wording=wording,
-        metrics=means | {HYPERVOLUME.key: HYPERVOLUME},
+        metrics=mean_metrics(experiments),
         sample_chart=sample_chart,
     )
     return environment.get_template("report.html").render(
@@ -43,9 +43,15 @@ def report_page(experiments: Sequence[Experiment], findings: Mapping[str, Any]) 
             each.title: score_name(rows[rows["experiment"] == each.title]) for each in experiments
         },
         legend=legends(runs),
+        power_legend=power_legend(runs),
+        settings={
+            each.title: side_by_side([{run.number: run.settings for run in each.runs}])
+            for each in experiments
+        },
         doubt_mark=DOUBT_MARK,
         overview=overview_charts(experiments),
         charts={each.title: experiment_charts(each) for each in experiments},
         config=CONFIG,
+        touch_script=TOUCH_SCRIPT,
         plotly=get_plotlyjs(),
     )

@@ -1,38 +1,109 @@
 // The URL's query is the page's whole state. Controls and clicks change it; the server does the rest.
+window.dash_clientside ??= {};
+window.wattnas = dash_clientside.wattnas ??= {};
+
 (() => {
+  const POLL_MILLISECONDS = 2000;
+  const PATIENCE_MILLISECONDS = 20000;
+  /** A change of one of these keys is a step that the browser's Back undoes. */
+  const STEPS = ["tab", "experiment", "compare", "candidate"];
+
+  let shown = {}; // the state that the server last gave the page
+  let answered = {}; // the query to which that was the answer
+  let request, timer, dragging;
+
   const current = () => Object.fromEntries(new URLSearchParams(location.search));
-  const publish = () => dash_clientside.set_props("query", { data: current() });
+  const differences = (one, other) =>
+    Object.keys({ ...one, ...other }).filter((key) => one[key] !== other[key]);
+  const mainIsStale = () => differences(answered, current()).some((key) => key !== "candidate");
 
   /** Set keys of the query; null removes one. */
   function change(values) {
-    const before = new URLSearchParams(location.search);
-    const query = new URLSearchParams(before);
-    for (const [key, value] of Object.entries(values)) {
-      if (value === null) query.delete(key);
-      else query.set(key, value);
-    }
-    if (`${query}` === `${before}`) return;
-    history.replaceState(null, "", `?${query}`);
-    publish();
+    const entries = Object.entries({ ...current(), ...values }).filter(([, value]) => value !== null);
+    const changed = differences(current(), Object.fromEntries(entries));
+    if (!changed.length) return;
+    const isStep = changed.some((key) => STEPS.includes(key));
+    history[isStep ? "pushState" : "replaceState"](null, "", `?${new URLSearchParams(entries)}`);
+    refresh();
   }
 
-  const spelled = (value) =>
-    Array.isArray(value) ? [...value].sort((a, b) => a - b).join(",") : `${value ?? ""}`;
+  /** Ask the server what has changed, now and then every few seconds, whether it answers or not. */
+  async function refresh() {
+    clearTimeout(timer);
+    request?.abort(); // Its answer would undo the newer choice.
+    const own = (request = new AbortController());
+    const answer = await ask(own.signal).catch((error) => ({ error }));
+    if (own.signal.aborted) return;
+    timer = setTimeout(refresh, POLL_MILLISECONDS);
+    if (!answer.error && !dragging) apply(answer);
+    document.body.toggleAttribute("data-offline", Boolean(answer.error));
+    document.body.toggleAttribute("data-stale", mainIsStale());
+  }
 
-  window.dash_clientside = window.dash_clientside ?? {};
-  window.dash_clientside.wattnas = {
-    start: publish,
+  async function ask(signal) {
+    const response = await fetch(`update${location.search}`, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(shown),
+      signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MILLISECONDS)]),
+    });
+    if (!response.ok) throw new Error(`status ${response.status}`);
+    return response.json();
+  }
 
-    /** Name the experiment that the server chose, so that the view stays as others appear. */
-    pin({ experiment }) {
-      if (experiment && !current().experiment) change({ experiment });
+  function apply(answer) {
+    shown = answer.shown;
+    // Name the experiment that the server chose, so that the view stays as newer ones appear.
+    if (shown.experiment && !current().experiment) {
+      const query = new URLSearchParams({ ...current(), experiment: shown.experiment });
+      history.replaceState(null, "", `?${query}`);
+    }
+    answered = current();
+    for (const [id, props] of Object.entries(answer.changes)) dash_clientside.set_props(id, props);
+  }
+
+  // After Back or Forward the controls no longer show the query, so they are made afresh.
+  window.addEventListener("popstate", () => {
+    if (mainIsStale()) {
+      shown = {};
+      dash_clientside.set_props("main", { children: [] });
+    }
+    refresh();
+  });
+
+  // New candidates would take a slider's thumb or a zoom's box from under the pointer.
+  const startDrag = ({ target }) =>
+    (dragging = Boolean(target.closest(".draglayer, .mantine-RangeSlider-root")));
+  window.addEventListener("pointerdown", startDrag, { capture: true });
+  for (const name of ["pointerup", "pointercancel", "blur"]) {
+    window.addEventListener(name, (event) => {
+      if (name !== "blur" || event.target === window) dragging = false;
+    }, { capture: true });
+  }
+
+  /** Return a control's value as the query spells it, or null for its default. */
+  function spelled(value, { "data-default": usual, max }) {
+    const parts = Array.isArray(value) ? [...value].sort((a, b) => a - b) : [value ?? ""];
+    if (parts.join(",") === usual) return null;
+    // A slider's right thumb at the end leaves that end open, for the steps that are to come.
+    return parts[1] === max && max !== undefined ? `${parts[0]},` : parts.join(",");
+  }
+
+  Object.assign(wattnas, {
+    current,
+    change,
+
+    start() {
+      refresh();
     },
 
     follow() {
+      const { inputs_list, triggered } = dash_clientside.callback_context;
+      const moved = triggered.map((each) => each.prop_id);
       const values = {};
-      for (const { id, property, value } of dash_clientside.callback_context.inputs_list.flat()) {
-        const usual = dash_component_api.getLayout(id).props["data-default"];
-        values[id[property]] = spelled(value) === usual ? null : spelled(value);
+      for (const { id, property, value } of inputs_list.flat()) {
+        if (!moved.includes(`${JSON.stringify(id)}.${property}`)) continue;
+        values[id[property]] = spelled(value, dash_component_api.getLayout(id).props);
       }
       change(values);
     },
@@ -40,72 +111,10 @@
     close(opened) {
       if (!opened) change({ candidate: null });
     },
-
-    openRow(cell) {
-      if (cell) change({ candidate: cell.rowId });
-    },
-
-    keepTable(filters, columns) {
-      if (!columns) return; // The table is not ready yet.
-      const sorted = columns.find((column) => column.sort);
-      change({
-        filter: Object.keys(filters ?? {}).length ? JSON.stringify(filters) : null,
-        sort: sorted ? `${sorted.colId},${sorted.sort}` : null,
-      });
-    },
-  };
+  });
 
   document.addEventListener("click", ({ target }) => {
     const opener = target.closest("[data-candidate]");
     if (opener) change({ candidate: opener.dataset.candidate });
-  });
-
-  /** Download the rows that the table shows, in its order, with the server's every column. */
-  async function downloadShown(url) {
-    const shown = [];
-    dash_ag_grid.getApi("candidates").forEachNodeAfterFilterAndSort(({ id }) => shown.push(id));
-    const headers = { "Content-Type": "application/json" };
-    const answer = await fetch(url, { method: "POST", headers, body: JSON.stringify(shown) });
-    if (!answer.ok) return alert(`The download failed with status ${answer.status}.`);
-    const href = URL.createObjectURL(await answer.blob());
-    Object.assign(document.createElement("a"), { href, download: "candidates.csv" }).click();
-    URL.revokeObjectURL(href);
-  }
-
-  document.addEventListener("click", (event) => {
-    const { filter, sort } = current();
-    if (event.target.id !== "csv" || !(filter || sort)) return;
-    event.preventDefault();
-    downloadShown(event.target.href);
-  });
-
-  /** Open the candidate behind the point that is nearest to the click. */
-  function open(plot, { points, event }) {
-    const top = plot.querySelector(".nsewdrag").getBoundingClientRect().top;
-    const distance = (point) => Math.abs(top + point.yaxis.d2p(point.y) - event.clientY);
-    const [point] = points.filter((each) => each.data.meta).sort((a, b) => distance(a) - distance(b));
-    if (point) change({ candidate: [point.data.meta[0], ...point.customdata].join(":") });
-  }
-
-  const syncId = (plot) => plot.closest("[data-place]")?.querySelector("[data-key^='sync.']").value.trim();
-
-  function linked(plot) {
-    const others = [...document.querySelectorAll(".js-plotly-plot")].filter((each) => each !== plot);
-    return syncId(plot) ? others.filter((each) => syncId(each) === syncId(plot)) : [];
-  }
-
-  // Plots come and go, so each gets its listeners when the pointer first reaches it.
-  const listening = new WeakSet();
-  document.addEventListener("pointerover", ({ target }) => {
-    const plot = target.closest(".js-plotly-plot");
-    if (!plot?.on || listening.has(plot)) return;
-    listening.add(plot);
-    plot.on("plotly_click", (click) => open(plot, click));
-    plot.on("plotly_hover", ({ points }) => {
-      for (const other of linked(plot)) {
-        Plotly.Fx.hover(other, { xval: points[0].x, hovermode: "x" }, "xy");
-      }
-    });
-    plot.on("plotly_unhover", () => linked(plot).forEach((other) => Plotly.Fx.unhover(other)));
   });
 })();

@@ -4,7 +4,7 @@
     const figure = plot.closest("figure");
     const { data, layout } = JSON.parse(figure.querySelector("script").textContent);
     await Plotly.newPlot(plot, data, layout, { ...CONFIG, responsive: true });
-    const filename = figure.querySelector("strong").textContent.toLowerCase().replace(/\W+/g, "-");
+    const filename = `${figure.closest("[data-stem]").dataset.stem}-${figure.dataset.name}`;
     figure.querySelector("button").onclick = () =>
       Plotly.downloadImage(plot, { format: "svg", filename, width: null, height: null });
     await new Promise((resume) => setTimeout(resume));
