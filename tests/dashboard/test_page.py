@@ -199,6 +199,10 @@ def test_a_score_keeps_its_interval_and_its_doubt_in_hover_and_grid(page, visit)
     expect(top.locator("[col-id=valid_accuracy]")).to_have_text(re.compile(doubted))
     expect(top.locator("[col-id=test_accuracy]")).to_have_text("90% (85-94)?")
     expect(page.locator(".message").first).to_contain_text(DOUBT)
+    page.get_by_label("Run 0").uncheck()
+    expect(page.get_by_text("0 of 0 candidates")).to_be_visible()
+    page.get_by_label("Run 0").check()
+    expect(page.get_by_text("1 of 4 candidates")).to_be_visible()
 
 
 def test_troubled_runs_render_with_a_message(page, visit):

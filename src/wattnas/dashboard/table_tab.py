@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
-from zlib import crc32
 
 import pandas as pd
 from dash import html
@@ -48,6 +47,7 @@ _SCORES = ("valid_accuracy", "test_accuracy", "early_valid_accuracy")  # as in `
 # A column keeps to one unit, so that a filter's number means what the cells show.
 _UNITS = {"%": (100, "%"), "J": (1e6, "µJ"), "s": (1e6, "µs"), "W": (1, "W")}
 _INTERNAL = ["valid_decimals", "test_decimals", "doubted", "finalist_at_chance"]
+_OF_A_READING = ["energy_source", "meter", "device"]
 _HEADINGS = {"meter": "Energy is", "kinds": "Kinds of layer"}
 _THEME = {
     "backgroundColor": "var(--surface)",
@@ -102,12 +102,10 @@ def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
 
 
 def table_tab(view: View) -> list[Component]:
-    rows = chosen_candidates(view)
-    parts = _growing_parts(view, rows)
+    parts = changed_table(view)
     grid = AgGrid(
         id="candidates",
         **parts["candidates"],
-        columnDefs=[_sorted(view, each) for each in _columns(view, rows)],
         defaultColDef={"filter": True, "wrapHeaderText": True, "autoHeaderHeight": True},
         getRowId="params.data.experiment + ':' + params.data.run + ':' + params.data.id",
         filterModel=_filters(view),
@@ -129,21 +127,16 @@ def table_tab(view: View) -> list[Component]:
     return [html.Div(toolbar, className="toolbar apart"), grid, legend]
 
 
-def table_shape(view: View) -> str:
-    """Return a text that changes whenever the table needs more than `changed_rows`."""
-    return str(crc32(json.dumps(_columns(view, chosen_candidates(view))).encode()))
-
-
-def changed_rows(view: View) -> dict[str, dict[str, Any]]:
+def changed_table(view: View) -> dict[str, dict[str, Any]]:
     """Return the properties that change as candidates arrive, by the id of their component."""
-    return _growing_parts(view, chosen_candidates(view))
-
-
-def _growing_parts(view: View, rows: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    rows = chosen_candidates(view)
+    # A filter would vanish with its column, so that stays even while it is empty.
+    fields = [field for field in _WIDTHS if field in rows or field in _filters(view)]
+    rows = rows.reindex(columns=[*dict.fromkeys([*rows, *fields, *_OF_A_READING])])
     status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
-    shown = rows[_fields(rows)].assign(status=status.mask(rows["finalist_at_chance"], "at chance"))
-    for field in shown:
-        if (metric := METRICS.get(str(field))) and metric.unit in _UNITS:
+    shown = rows[fields].assign(status=status.mask(rows["finalist_at_chance"], "at chance"))
+    for field in fields:
+        if (metric := METRICS.get(field)) and metric.unit in _UNITS:
             # Unrounded, 55% would be 55.00000000000001, and so above 55.
             shown[field] = (shown[field] * _UNITS[metric.unit][0]).round(9)
     records = shown.astype(object).where(shown.notna(), None).to_dict("records")
@@ -151,34 +144,28 @@ def _growing_parts(view: View, rows: pd.DataFrame) -> dict[str, dict[str, Any]]:
     for row in records:  # A score's cell holds its number, to sort and filter by, and shows this.
         row["texts"] = histories[row["experiment"], row["run"]].all_score_texts[row["id"]]
     return {
-        "candidates": {"rowData": records},
+        "candidates": {
+            "rowData": records,
+            "columnDefs": [_column(view, each, rows) for each in fields],
+        },
         "total": {"children": counted(len(rows), "candidate")},
         "legend": {"children": f"{legends(view.runs)} {power_legend(view.runs)}"},
     }
 
 
-def _fields(rows: pd.DataFrame) -> list[str]:
-    return [field for field in _WIDTHS if field in rows]
-
-
-def _columns(view: View, rows: pd.DataFrame) -> list[dict[str, Any]]:
-    return [
-        {
-            "field": field,
-            "headerName": _HEADINGS.get(field, field.capitalize()),
-            "initialWidth": _WIDTHS[field],
-            "hide": field == "experiment" and len(view.selections) == 1,
-            "tooltipField": field if field == "failure" else None,
-            **(_numeric(METRICS[field], rows) if field in METRICS else {}),
-        }
-        for field in _fields(rows)
-    ]
-
-
-def _sorted(view: View, column: dict[str, Any]) -> dict[str, Any]:
-    field, _, direction = view.query.get("sort", "").partition(",")
-    if field == column["field"] and direction in ("asc", "desc") and column.get("sortable", True):
-        return column | {"initialSort": direction}
+def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
+    column = {
+        "field": field,
+        "headerName": _HEADINGS.get(field, field.capitalize()),
+        "initialWidth": _WIDTHS[field],
+        "hide": field == "experiment" and len(view.selections) == 1,
+        "tooltipField": field if field == "failure" else None,
+    }
+    if field in METRICS:
+        column |= _numeric(METRICS[field], rows)
+    sorted_by, _, direction = view.query.get("sort", "").partition(",")
+    if sorted_by == field and direction in ("asc", "desc") and column.get("sortable", True):
+        column["initialSort"] = direction
     return column
 
 

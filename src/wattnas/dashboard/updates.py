@@ -9,15 +9,14 @@ from wattnas.dashboard.charts_tab import changed_figures
 from wattnas.dashboard.frame import tab_bar
 from wattnas.dashboard.individual import individual
 from wattnas.dashboard.sidebar import sidebar
-from wattnas.dashboard.table_tab import changed_rows, table_shape
+from wattnas.dashboard.table_tab import changed_table
 from wattnas.dashboard.tabs import main_part, notices, tab_of
 from wattnas.dashboard.view import View
 
 Changes = dict[str, dict[str, Any]]
 """The properties to set, by the id of their component."""
 
-# Beside the query, a page's state has these two: that of its runs, and of its table's columns.
-_RECORDS, _SHAPE = "records", "shape"
+_RECORDS = "records"  # in a page's state, beside its query: the state of the runs
 _NO_REDRAW = ("candidate", "filter", "sort", "sync")
 
 
@@ -25,10 +24,6 @@ def update(view: View, shown: Mapping[str, str]) -> dict[str, Any]:
     """Return the state that the page is to have, and the changes that lead there from `shown`."""
     library = view.library
     wanted = {**view.query, _RECORDS: str([library.titles, *map(library.stamp, view.titles)])}
-    if wanted == {key: value for key, value in shown.items() if key != _SHAPE}:
-        return {"shown": shown, "changes": {}}
-    if _shows_table(view):
-        wanted[_SHAPE] = table_shape(view)
     changed = {key for key in {*shown, *wanted} if shown.get(key) != wanted.get(key)}
     # A control shows its own change, so it is not sent again.
     changes: Changes = {} if shown else {"tabs": {"children": tab_bar(tab_of(view))}}
@@ -41,14 +36,10 @@ def update(view: View, shown: Mapping[str, str]) -> dict[str, Any]:
     return {"shown": wanted, "changes": changes}
 
 
-def _shows_table(view: View) -> bool:
-    return bool(view.titles) and tab_of(view) == "table"
-
-
 def _main(view: View, keys: set[str]) -> Changes:
-    if keys == {_RECORDS} and _shows_table(view):
-        # Given its columns again, the grid would close an open filter.
-        return {"notices": {"children": notices(view)}, **changed_rows(view)}
+    if keys == {_RECORDS} and tab_of(view) == "table" and view.titles:
+        # A new grid would close an open filter.
+        return {"notices": {"children": notices(view)}, **changed_table(view)}
     children = changed_figures(view, keys) or {"main": main_part(view)}
     return {name: {"children": new} for name, new in children.items()}
 

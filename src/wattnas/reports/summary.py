@@ -41,6 +41,8 @@ def _clauses(comparison: Result, metric: Metric, baseline: str) -> Iterator[str]
             gap = _gap(metric, groups[name]["median"], groups[baseline]["median"])
             fewer, more = sorted(groups[each]["n"] for each in names)
             size = f"{fewer:,} and " * (fewer < more) + counted(more, unit)
+            if pair["significant"] and unit != "run":
+                size += ", which overstate it"
             yield (
                 f"{name} has {gap} {baseline} ({median(name)} against {median(baseline)}); "
                 f"{'significant' if pair['significant'] else 'not significant'} with {size}"

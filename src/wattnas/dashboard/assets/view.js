@@ -59,7 +59,9 @@ window.wattnas = dash_clientside.wattnas ??= {};
       history.replaceState(null, "", `?${query}`);
     }
     answered = current();
-    for (const [id, props] of Object.entries(answer.changes)) dash_clientside.set_props(id, props);
+    const changes = wattnas.sparingFilter(answer.changes);
+    for (const [id, props] of Object.entries(changes)) dash_clientside.set_props(id, props);
+    if (changes.main) setTimeout(wattnas.countRows); // The server does not know the count.
   }
 
   // After Back or Forward the controls no longer show the query, so they are made afresh.
@@ -75,10 +77,8 @@ window.wattnas = dash_clientside.wattnas ??= {};
   const startDrag = ({ target }) =>
     (dragging = Boolean(target.closest(".draglayer, .mantine-RangeSlider-root")));
   window.addEventListener("pointerdown", startDrag, { capture: true });
-  for (const name of ["pointerup", "pointercancel", "blur"]) {
-    window.addEventListener(name, (event) => {
-      if (name !== "blur" || event.target === window) dragging = false;
-    }, { capture: true });
+  for (const name of ["pointerup", "pointercancel"]) {
+    window.addEventListener(name, () => (dragging = false), { capture: true });
   }
 
   /** Return a control's value as the query spells it, or null for its default. */
@@ -94,6 +94,7 @@ window.wattnas = dash_clientside.wattnas ??= {};
     change,
 
     start() {
+      // Dash would wait for a promise, so none is returned.
       refresh();
     },
 

@@ -1,8 +1,23 @@
 // The table's part in the query, its count of rows, and its download.
 (() => {
   const grid = () => dash_ag_grid.getApi("candidates");
+  const readyGrid = () => document.querySelector("#candidates .ag-header-cell") && grid();
+  let waitingColumns;
 
   Object.assign(wattnas, {
+    /** Return `changes` with new columns put off while a filter is open, as they would close it. */
+    sparingFilter(changes) {
+      const { columnDefs = waitingColumns, ...others } = changes.candidates ?? {};
+      waitingColumns = undefined;
+      if (!columnDefs || changes.main || !document.getElementById("candidates")) return changes;
+      const present = dash_component_api.getLayout("candidates").props.columnDefs;
+      if (JSON.stringify(columnDefs) !== JSON.stringify(present)) {
+        if (document.querySelector(".ag-popup .ag-filter")) waitingColumns = columnDefs;
+        else others.columnDefs = columnDefs;
+      }
+      return { ...changes, candidates: others };
+    },
+
     openRow(cell) {
       if (cell) wattnas.change({ candidate: cell.rowId });
     },
@@ -16,11 +31,12 @@
       });
     },
 
-    countRows(rows) {
-      const { rowData, filterModel } = dash_component_api.getLayout("candidates").props;
-      const isFiltered = rows && (rows.length < rowData.length || Object.keys(filterModel ?? {}).length);
-      const children = isFiltered ? `${rows.length.toLocaleString("en")} of ` : "";
-      dash_clientside.set_props("matching", { children });
+    /** Say how many rows pass the filters, if there are any filters. */
+    countRows() {
+      const api = readyGrid();
+      if (!api) return;
+      const count = api.getDisplayedRowCount().toLocaleString("en");
+      dash_clientside.set_props("matching", { children: api.isAnyFilterPresent() ? `${count} of ` : "" });
     },
   });
 
