@@ -11,10 +11,11 @@ from dash import html
 from dash.development.base_component import Component
 from dash_ag_grid import AgGrid
 
-from wattnas.analysis.experiments import legends
+from wattnas.analysis.experiments import legends, power_legend
 from wattnas.analysis.history import RunHistory
 from wattnas.analysis.metrics import METRICS, Metric
 from wattnas.analysis.rows import SHARE, stacked
+from wattnas.analysis.wording import counted
 from wattnas.dashboard.view import View, address
 
 _WIDTHS = {
@@ -43,7 +44,10 @@ _WIDTHS = {
 """The columns in order, with their widths in pixels."""
 
 _SCORES = ("valid_accuracy", "test_accuracy", "early_valid_accuracy")  # as in `all_score_texts`
+# A column keeps to one unit, so that a filter's number means what the cells show.
+_UNITS = {"%": (100, "%"), "J": (1e6, "µJ"), "s": (1e6, "µs"), "W": (1, "W")}
 _INTERNAL = ["valid_decimals", "test_decimals", "doubted", "finalist_at_chance"]
+_OF_A_READING = ["energy_source", "meter", "device"]
 _HEADINGS = {"meter": "Energy is", "kinds": "Kinds of layer"}
 _THEME = {
     "backgroundColor": "var(--surface)",
@@ -87,7 +91,7 @@ def csv_rows(view: View, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _histories(view: View) -> dict[tuple[str, int], RunHistory]:
-    return {(each.title, run.number): run for each in view.selections for run in each.runs}
+    return {(each.experiment, each.number): each for each in view.runs}
 
 
 def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
@@ -98,18 +102,10 @@ def rows_at(rows: pd.DataFrame, addresses: Iterable[str]) -> pd.DataFrame:
 
 
 def table_tab(view: View) -> list[Component]:
-    rows = chosen_candidates(view)
-    status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
-    status = status.mask(rows["finalist_at_chance"], "at chance")
-    fields = [field for field in _WIDTHS if field in rows]
-    shown = rows[fields].assign(status=status).astype(object)
-    records, histories = shown.where(shown.notna(), None).to_dict("records"), _histories(view)
-    for row in records:  # A score's cell holds its number, to sort and filter by, and shows this.
-        row["texts"] = histories[row["experiment"], row["run"]].all_score_texts[row["id"]]
+    parts = changed_table(view)
     grid = AgGrid(
         id="candidates",
-        rowData=records,
-        columnDefs=[_column(view, field, rows) for field in fields],
+        **parts["candidates"],
         defaultColDef={"filter": True, "wrapHeaderText": True, "autoHeaderHeight": True},
         getRowId="params.data.experiment + ':' + params.data.run + ':' + params.data.id",
         filterModel=_filters(view),
@@ -122,12 +118,39 @@ def table_tab(view: View) -> list[Component]:
     )
     query = {key: value for key, value in view.query.items() if key not in ("filter", "sort")}
     link = f"candidates.csv?{urlencode(query)}"
+    count = [html.Span(id="matching"), html.Span(id="total", **parts["total"])]
     toolbar = [
-        html.Small(f"{len(rows):,} candidates, each at its latest stage. Click one to open it."),
-        html.A("Download CSV", href=link, id="csv", className="download"),
+        html.Small([*count, ", each at its latest stage. Click one to open it."]),
+        html.A("Download CSV", href=link, download=view.csv_name, id="csv", className="download"),
     ]
-    legend = html.Small(legends([*histories.values()]))
+    legend = html.Small(id="legend", **parts["legend"])
     return [html.Div(toolbar, className="toolbar apart"), grid, legend]
+
+
+def changed_table(view: View) -> dict[str, dict[str, Any]]:
+    """Return the properties that change as candidates arrive, by the id of their component."""
+    rows = chosen_candidates(view)
+    # A filter would vanish with its column, so that stays even while it is empty.
+    fields = [field for field in _WIDTHS if field in rows or field in _filters(view)]
+    rows = rows.reindex(columns=[*dict.fromkeys([*rows, *fields, *_OF_A_READING])])
+    status = rows["status"].mask(rows["finalist"], "finalist").mask(rows["on_front"], "front")
+    shown = rows[fields].assign(status=status.mask(rows["finalist_at_chance"], "at chance"))
+    for field in fields:
+        if (metric := METRICS.get(field)) and metric.unit in _UNITS:
+            # Unrounded, 55% would be 55.00000000000001, and so above 55.
+            shown[field] = (shown[field] * _UNITS[metric.unit][0]).round(9)
+    records = shown.astype(object).where(shown.notna(), None).to_dict("records")
+    histories = _histories(view)
+    for row in records:  # A score's cell holds its number, to sort and filter by, and shows this.
+        row["texts"] = histories[row["experiment"], row["run"]].all_score_texts[row["id"]]
+    return {
+        "candidates": {
+            "rowData": records,
+            "columnDefs": [_column(view, each, rows) for each in fields],
+        },
+        "total": {"children": counted(len(rows), "candidate")},
+        "legend": {"children": f"{legends(view.runs)} {power_legend(view.runs)}"},
+    }
 
 
 def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
@@ -147,13 +170,16 @@ def _column(view: View, field: str, rows: pd.DataFrame) -> dict[str, Any]:
 
 
 def _numeric(metric: Metric, rows: pd.DataFrame) -> dict[str, Any]:
-    text = f"d3.format('{metric.pattern}')(params.value) + '{metric.suffix}'"
+    _, unit = _UNITS.get(metric.unit, (1, ""))
+    pattern = {"count": ",d", "": metric.pattern}.get(metric.unit, ",.3~r")
+    text = f"d3.format('{pattern}')(params.value) + '{f' {unit}'.rstrip()}'"
     if metric.is_score:
         text = f"params.data.texts[{_SCORES.index(metric.key)}]"
     return {
         "headerName": metric.label(rows),
         "cellDataType": "number",
         "type": "rightAligned",
+        "filterParams": {"filterPlaceholder": f"in {unit}"} if unit else {},
         # Sorting the readings of several meters would rank them against each other.
         "sortable": not metric.basis or len({*rows[metric.basis]} - {""}) <= 1,
         "valueFormatter": {"function": f"params.value == null ? '' : {text}"},
