@@ -1,11 +1,16 @@
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 import wattnas
 
@@ -34,6 +39,20 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def flowers(reference_data):
+    """A hundred and fifty photos of three kinds."""
+    with tarfile.open(reference_data / "flowers.tar.gz") as archive:
+        found = defaultdict(list)
+        for member in archive:
+            if member.isfile() and "/train/" in member.name:
+                own = found[member.name.split("/")[-2]]
+                if len(own) < 50:
+                    own.append(Image.open(io.BytesIO(archive.extractfile(member).read())))
+    kinds = sorted(found)[:3]
+    return [each for kind in kinds for each in found[kind]], np.repeat(kinds, 50)
 
 
 @pytest.fixture(scope="session")

@@ -36,6 +36,7 @@ DISAGREEMENT_BESIDE_LOOKALIKES = 0.15  # A copy differs at most this share as mu
 # From the training folders of flowers and trash ("Fine-tuning"). A full fine-tuning is this many
 # times the square root of the number of training images.
 FINE_TUNING_RATE, FULL_FINE_TUNING_SCALE = 0.001, 500
+COST_OF_A_USUAL_CUT, FINE_TUNING_FALLS_WITH_COST = 4e7, 0.3  # The second is an exponent.
 # How far the log error falls: from a closed-form head to a fine-tuned network, and from the first
 # rung to a finalist for a network from scratch.
 GAIN_OF_FINE_TUNING, GAIN_OF_FINISHING = 0.4, 0.6
@@ -43,4 +44,4 @@ GAIN_LEFT_OF_FINE_TUNING = 0.4  # after each rung
 # Beside a network from scratch, a backbone's layers take this long for their training cost.
 COST_OF_A_FROZEN_LAYER, COST_OF_A_FINE_TUNED_LAYER = 0.7, 2.0
 # ONNX Runtime's time for a backbone, in multiply-accumulates that take as long.
-LATENCY_OF_AN_ACTIVATION, LATENCY_OF_A_LAYER = 20, 50_000
+LATENCY_OF_AN_ACTIVATION, LATENCY_OF_A_LAYER = 15, 140_000

@@ -128,7 +128,7 @@ def test_images_beyond_a_containers_memory_are_mapped_from_disk(tmp_path, monkey
     assert np.array_equal(mapped.train.images, in_memory.train.images)
 
     monkeypatch.setattr(limits, "disk_usage", lambda _: SimpleNamespace(free=3_000_000))
-    with pytest.raises(UserError, match="600 images of 32x32 pixels would take .* TMPDIR"):
+    with pytest.raises(UserError, match=r"600 images of 32x32 pixels would take .* TMPDIR"):
         load_images(source)
     share.write_text("max\n")
     assert load_images(source).classes == (0, 1)

@@ -1,9 +1,5 @@
 """Pretrained backbones. Their weights are downloaded once, from Hugging Face."""
 
-import io
-import tarfile
-from collections import defaultdict
-
 import numpy as np
 import pytest
 import torch
@@ -40,20 +36,6 @@ def test_a_backbone_gives_the_published_logits_in_torch_and_as_a_file(name, refe
     np.testing.assert_allclose(
         OnnxModel(file).probabilities(images), expected.softmax(1), atol=1e-4
     )
-
-
-@pytest.fixture(scope="module")
-def flowers(reference_data):
-    """A hundred and fifty photos of three kinds."""
-    with tarfile.open(reference_data / "flowers.tar.gz") as archive:
-        found = defaultdict(list)
-        for member in archive:
-            if member.isfile() and "/train/" in member.name:
-                own = found[member.name.split("/")[-2]]
-                if len(own) < 50:
-                    own.append(Image.open(io.BytesIO(archive.extractfile(member).read())))
-    kinds = sorted(found)[:3]
-    return [each for kind in kinds for each in found[kind]], np.repeat(kinds, 50)
 
 
 def test_a_few_seconds_of_fine_tuning_tell_flowers_apart(flowers, tmp_path):

@@ -48,7 +48,12 @@ class BudgetPlan:
         return full_training_images(len(self.data.train))
 
     def full_training_of(self, design: Design) -> float:
-        return full_training_images(len(self.data.train), fine_tunes=bool(design.backbone))
+        """Return a design's own full training. The larger a backbone's cut, the less it needs."""
+        if not design.backbone:
+            return self.full_training
+        size = (design.training_cost or 1) / fitted.COST_OF_A_USUAL_CUT
+        usual = full_training_images(len(self.data.train), fine_tunes=True)
+        return usual * math.pow(size, -fitted.FINE_TUNING_FALLS_WITH_COST)
 
     @property
     def stage_seconds(self) -> float | None:

@@ -36,7 +36,7 @@ class Augmentation:
         return {name: getattr(self, name) for name in ("crop", "brightness", "contrast", "colour")}
 
 
-FOR_PHOTOS = Augmentation(mirror=True, crop=0.35, brightness=0.35, contrast=0.2, colour=0.2)
+FOR_PHOTOS = Augmentation(mirror=True, crop=0.35, brightness=0.45, contrast=0.2, colour=0.2)
 """The changes of framing and light that a model meets in the field."""
 
 

@@ -8,6 +8,7 @@ from random import Random
 
 from wattnas.budget.clock import Clock, evaluations_in
 from wattnas.engine.evaluator import START_MODEL_ID, Evaluation, Evaluator
+from wattnas.engine.families import places_on_the_front
 from wattnas.engine.objective import best_first, projected_points
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import Proposal, Strategy
@@ -61,7 +62,8 @@ class Exploration:
         self._warn_if_limits_ended_it()
 
     def finalists(self, count: int) -> list[Candidate]:
-        return self._strategy.finalists(self._situation(), count)
+        situation = self._situation()
+        return self._strategy.finalists(situation, places_on_the_front(situation, count))
 
     def _situation(self) -> Situation:
         return Situation(

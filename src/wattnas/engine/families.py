@@ -20,6 +20,7 @@ from wattnas.fitted import LATENCY_OF_A_LAYER, LATENCY_OF_AN_ACTIVATION
 from wattnas.runs.records import cost_of
 from wattnas.spaces.space import Design
 
+_SHARE_THAT_LENGTHENS = 0.25
 _HANDICAP = 0.04  # in log error and log cost; a forecast has to beat a result by this much
 
 
@@ -35,6 +36,11 @@ def share_of_backbones(situation: Situation) -> float:
         whole - moocore.hypervolume(points[rest], ref=reference) for rest in (~is_cut, is_cut)
     )
     return float(cuts / (cuts + others)) if cuts else 0.0
+
+
+def places_on_the_front(situation: Situation, finalists: int) -> int:
+    """Return the number of `finalists`, or half as many again if backbones are on the front."""
+    return finalists + finalists // 2 * (share_of_backbones(situation) > _SHARE_THAT_LENGTHENS)
 
 
 def seconds_spent(situation: Situation) -> tuple[float, float]:

@@ -60,7 +60,8 @@ def open_run(
         # A new run is locked only after loading, so that wrong data leaves no folder behind.
         if locks_early := bool(settings.scheduler) or is_run(folder):
             stack.enter_context(exclusive(folder))
-        pool, tracker = stack.enter_context(launch_workers(settings, folder))
+        preload = searches and not is_run(folder)  # The workers then start while images load.
+        pool, tracker = stack.enter_context(launch_workers(settings, folder, preload=preload))
         slot, start = pool.measuring_slot, None
         if run := run_to_resume(folder, settings, grammar):
             data, journal = reload(source, run), Journal.resume(run)

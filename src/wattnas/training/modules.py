@@ -235,6 +235,8 @@ def _module(node: Node) -> nn.Module:
             return Dropout(rate)
         case op.Activation(name):
             return Function(ACTIVATIONS[name], operation)
+        case op.Pool("mean", window) if window == Window(op.plane(node.inputs[0].shape)):
+            return Function(partial(functional.adaptive_avg_pool2d, output_size=1), operation)
         case op.Pool(reduce, window):
             pool = _max_pool if reduce == "max" else _mean_pool
             return Function(partial(pool, window), operation)

@@ -27,10 +27,13 @@ from wattnas.workers.slots import (
 
 
 @contextmanager
-def launch_workers(settings: Settings, folder: Path) -> Iterator[tuple[WorkerPool, Tracker]]:
+def launch_workers(
+    settings: Settings, folder: Path, *, preload: bool = False
+) -> Iterator[tuple[WorkerPool, Tracker]]:
     """Yield a pool that lacks only its `config`, and the tracker of the energy that it uses.
 
-    When the block ends, all workers stop at once, even busy ones.
+    When the block ends, all workers stop at once, even busy ones. With `preload`, this machine's
+    workers start now, and not with their first task.
     """
     pool = WorkerPool(settings.worker_wait, settings.patience)
     if settings.workers:
@@ -39,7 +42,7 @@ def launch_workers(settings: Settings, folder: Path) -> Iterator[tuple[WorkerPoo
         if settings.scheduler:
             tracker = _on_a_cluster(pool, settings, folder, stack)
         else:
-            tracker = _on_this_machine(pool, settings, stack)
+            tracker = _on_this_machine(pool, settings, stack, preload)
         stack.callback(pool.stop, UserError("The search has ended."))
         yield pool, tracker
 
@@ -56,7 +59,9 @@ def packed_layers(settings: Settings) -> bytes:
         return bytes(cloudpickle.dumps(LAYERS))
 
 
-def _on_this_machine(pool: WorkerPool, settings: Settings, stack: ExitStack) -> Tracker:
+def _on_this_machine(
+    pool: WorkerPool, settings: Settings, stack: ExitStack, preload: bool
+) -> Tracker:
     devices = find_devices(settings.device, settings.power)[: settings.workers]
     slots = slots_on(devices, settings.workers, physical_cores())
     if not (measuring_slot := choose_measuring_slot(slots, settings.measure_on)):
@@ -65,7 +70,11 @@ def _on_this_machine(pool: WorkerPool, settings: Settings, stack: ExitStack) -> 
             f"{hardware_of(slots)}. Give that name, or a word of it."
         )
     pool.measuring_slot = measuring_slot
-    pool.join([stack.enter_context(closing(WorkerProcess(slot))) for slot in slots])
+    workers = [stack.enter_context(closing(WorkerProcess(slot))) for slot in slots]
+    pool.join(workers)
+    for worker in workers if preload else ():
+        if worker.slot.index < pool.sharing(worker.slot):
+            worker.preload()
     return track([device.meter for device in devices])
 
 

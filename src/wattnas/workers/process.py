@@ -8,7 +8,9 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from multiprocessing import resource_tracker
+from typing import Any
 
 import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
@@ -36,7 +38,7 @@ class WorkerProcess:
     def __init__(self, slot: WorkerSlot) -> None:
         self.slot = slot
         self._executor: ProcessPoolExecutor | None = None
-        self._closed = False
+        self._closed = self._is_warm = False
         self._lock = threading.Lock()
 
     def call(self, config: WorkerConfig, task: Task[Result], timeout: float) -> Result | Failure:
@@ -50,11 +52,16 @@ class WorkerProcess:
             self.release()
             return CRASHED
 
+    def preload(self) -> None:
+        """Start the process and its slow imports, without waiting for them."""
+        with self._lock:
+            self._submit(_import_for_training)
+
     def release(self) -> None:
         with self._lock:
             if self._executor:
                 self._executor.shutdown(kill_workers=True)
-                self._executor = None
+                self._executor, self._is_warm = None, False
 
     def close(self) -> None:
         """Stop the process now, even if it is busy, and never start it again."""
@@ -65,16 +72,21 @@ class WorkerProcess:
         with self._lock:
             if self._closed:
                 raise ShutdownExecutorError
-            if self._executor:
+            if self._executor and self._is_warm:
                 return self._executor
-            executor = self._executor = ProcessPoolExecutor(
-                1, initializer=_initialise, initargs=(os.getpid(),), env=_ENVIRONMENT
-            )
-            with _ctrl_c_blocked():
-                ready = executor.submit(attempt, _warm_up, config)
+            executor, ready = self._submit(attempt, _warm_up, config)
+            self._is_warm = True
         if isinstance(failure := _result(ready, START_UP_SECONDS), Failure):
             raise UserError(f"A worker cannot start on {self.slot.device} ({failure.reason}).")
         return executor
+
+    def _submit(self, *call: Any) -> tuple[ProcessPoolExecutor, Future[Any]]:
+        """Submit a function and its arguments to the process, which starts if it has not."""
+        self._executor = self._executor or ProcessPoolExecutor(
+            1, initializer=_initialise, initargs=(os.getpid(),), env=_ENVIRONMENT
+        )
+        with _ctrl_c_blocked():
+            return self._executor, self._executor.submit(*call)
 
 
 @contextmanager
@@ -97,6 +109,11 @@ def _result(future: Future[Result], timeout: float) -> Result:
         if wait([future], 1).done:
             break
     return future.result(0)
+
+
+def _import_for_training() -> None:
+    for name in ("wattnas.workers.train_worker", "torch._dynamo"):  # Optimisers import the second.
+        import_module(name)
 
 
 def _warm_up(config: WorkerConfig) -> None:

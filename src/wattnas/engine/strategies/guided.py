@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wattnas.engine.families import (
+    places_on_the_front,
     promising_cut,
     seconds_spent,
     share_of_backbones,
@@ -93,7 +94,10 @@ class Guided(Strategy):
 
         Once neither has a claim, exploring ends early, and the finalists get the time.
         """
-        evaluator, places = situation.evaluator, self.settings.finalists
+        evaluator, places = (
+            situation.evaluator,
+            places_on_the_front(situation, self.settings.finalists),
+        )
         begun = (*situation.candidates, *situation.running)
         if sum(not each.design.backbone for each in begun) < _FIRST_FROM_SCRATCH and (
             first := initial_design(situation)
