@@ -155,8 +155,10 @@ class BudgetPlan:
     @property
     def exploring_seconds(self) -> float:
         """The whole budget's time for exploring, summed over the workers."""
-        budget = self.clock.round.budget or math.inf
-        return budget * (1 - self.settings.finishing_share) * self.pool.capacity
+        budget = (self.clock.round.budget or math.inf) - (self.clock.round.ready_after or 0)
+        return (
+            max(budget, _LEAST_SECONDS) * (1 - self.settings.finishing_share) * self.pool.capacity
+        )
 
     def seconds_to_explore(self) -> float:
         """Return the time until exploring has to end, so that the finalists get their share."""

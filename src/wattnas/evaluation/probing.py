@@ -22,6 +22,7 @@ from wattnas.workers.loop import do_all
 from wattnas.workers.train_worker import ProbeJob
 
 _PROBED_SIDES = (64, 128)
+_BEST_FORECAST = 0.994  # A thousand images cannot tell better cuts apart, so the cheapest wins.
 _SLOPE_BEYOND = 0.6  # Past the larger probe, the error is taken to fall at this share of its rate.
 
 
@@ -73,7 +74,7 @@ class Probing:
         probes = (each for each in self.plan.journal.ledger.probes or () if each.accuracies)
         own = sorted((each for each in probes if each.backbone == name), key=lambda each: each.size)
         for size in self.space.sources[name].sizes if own else ():
-            errors = _errors_at(size, own[0], own[-1])
+            errors = _errors_at(size, own[0], own[-1]).clip(min=log_error(_BEST_FORECAST))
             for end in np.flatnonzero(errors == np.minimum.accumulate(errors)).tolist():
                 yield Forecast(self.space.design(Cut(name, end, size)), errors[end].item())
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wattnas.engine.families import (
+    pilot,
     places_on_the_front,
-    promising_cut,
     seconds_spent,
     share_of_backbones,
     share_spent_on_backbones,
@@ -35,6 +35,7 @@ from wattnas.engine.strategies.base import (
     initial_design,
     promotion_within,
 )
+from wattnas.engine.strategies.cuts import promising_cut
 from wattnas.runs.records import Candidate
 from wattnas.settings.model import Settings
 
@@ -47,7 +48,7 @@ _DRAWS_FROM_A_GRAMMAR, _DRAWS_FROM_A_TABLE = (48, 24), (1500, 400)
 _MUTATED_AGAIN = 5
 _MOST_EXAMPLES = 400
 _FIRST_FROM_SCRATCH = 4  # These show what a backbone has to beat.
-_MOST_FOR_FIRST_STAGES, _LEAST_SHARE = 0.25, 0.1  # of the time for exploring
+_MOST_FOR_CUTS, _LEAST_SHARE = 0.25, 0.1  # of the time for exploring
 _WIDER = 4  # With time to spare, so many times the finalists' places are open to cuts.
 _LONGEST_LAG = 8  # in results; a longer lag would make the predictions stale
 
@@ -98,26 +99,25 @@ class Guided(Strategy):
             situation.evaluator,
             places_on_the_front(situation, self.settings.finalists),
         )
-        begun = (*situation.candidates, *situation.running)
-        if sum(not each.design.backbone for each in begun) < _FIRST_FROM_SCRATCH and (
-            first := initial_design(situation)
+        on_cuts, on_others = (
+            each / evaluator.exploring_seconds for each in seconds_spent(situation)
+        )
+        begun = sum(not c.design.backbone for c in (*situation.candidates, *situation.running))
+        is_first = begun < _FIRST_FROM_SCRATCH and on_others < _LEAST_SHARE
+        choice: Proposal | Candidate | None = initial_design(situation) if is_first else None
+        if choice := choice or (
+            promising_cut(situation, places) if on_cuts < _MOST_FOR_CUTS else None
         ):
-            return first
-        on_cuts, on_others = seconds_spent(situation)
-        if on_cuts < _MOST_FOR_FIRST_STAGES * evaluator.exploring_seconds and (
-            cut := promising_cut(situation, places)
-        ):
-            return cut
+            return choice
+
         share = share_of_backbones(situation)
-        if evaluator.has_time_to_spare(self.finalists(situation, places)):
-            if share_spent_on_backbones(situation) < share and (
-                further := promotion_within(situation, fine_tuned=True)
-                or promising_cut(situation, _WIDER * places)
-            ):
-                return further
-            return self._from_scratch(situation)
-        has_a_claim = on_others < max(1 - share, _LEAST_SHARE) * evaluator.exploring_seconds
-        return self._from_scratch(situation) if has_a_claim else None
+        has_spare_time = evaluator.has_time_to_spare(self.finalists(situation, places))
+        if has_spare_time and share_spent_on_backbones(situation) < share:
+            choice = promotion_within(situation, fine_tuned=True)
+            choice = choice or promising_cut(situation, _WIDER * places)
+        if not choice and (has_spare_time or on_others < max(1 - share, _LEAST_SHARE)):
+            choice = (pilot(situation) if share else None) or self._from_scratch(situation)
+        return choice
 
     def _best_predicted(self, situation: Situation) -> Proposal | None:
         if not situation.scored or not (shortlist := self._shortlist(situation)):
