@@ -8,6 +8,7 @@ from wattnas.engine.objective import (
     reference_for,
 )
 from wattnas.engine.situation import Situation
+from wattnas.runs.records import Candidate
 
 _SHARE_THAT_LENGTHENS = 0.25
 
