@@ -36,12 +36,14 @@ benchmarks: .venv/installed
 	$(BENCH)/thesis.py seed $(OUT)/seed
 	$(BENCH)/image_search.py run $(OUT)/images
 	tar -xf $(DATA)/cifar10-sample.tar.gz -C $(OUT)
-	$(BENCH)/image_search.py run $(OUT)/images --data $(OUT)/cifar10-sample --budget 5m --methods guided
 	for set in flowers trash steel; do tar -xf $(DATA)/$$set.tar.gz -C $(OUT); done
 	$(BENCH)/near_copies.py $(PHOTOS:%=%/train) $(OUT)/cifar10-sample/train fashion-mnist
 	$(BENCH)/scores.py run $(OUT)/scores --data $(PHOTOS)
 	$(BENCH)/scores.py report $(OUT)/scores
-	$(BENCH)/fine_tuning.py $(OUT)/tuned $(OUT)/flowers $(OUT)/trash
+	$(BENCH)/photos.py run $(OUT)/photos --data $(PHOTOS) $(OUT)/cifar10-sample
+	$(BENCH)/photos.py run $(OUT)/photos --data $(OUT)/flowers --budget 30s
+	$(BENCH)/photos.py run $(OUT)/photos --data $(OUT)/flowers --seeds 201 --methods random usual frozen
+	$(BENCH)/photos.py report $(OUT)/photos --plot $(OUT)/photos.html
 	$(BENCH)/image_search.py report $(OUT)/images --plot $(OUT)/front.html
 
 # Everything that needs an NVIDIA GPU, one check at a time. One that fails does not stop the rest.

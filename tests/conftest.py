@@ -74,6 +74,7 @@ def quick():
     """Settings for a search that is over in seconds, and repeats."""
     return {
         "workers": 1,
+        "backbones": "none",
         "cost": "macs",
         "device": "cpu",
         "finalists": 3,

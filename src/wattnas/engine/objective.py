@@ -25,8 +25,8 @@ Points = NDArray[np.float64]
 _ERROR_FLOOR = 0.002  # This keeps the log error of a perfect score finite.
 _MARGIN = 0.1
 # A network is useful if its error is at most three times the lowest error, or at most 10%. On
-# a long front, that factor is the cube root of the ratio of its costs.
-_USEFUL_FACTOR, _ALWAYS_USEFUL = math.log(3), math.log(0.1)
+# a long front, that factor is the cube root of the ratio of its costs, up to an error of 1/3.
+_USEFUL_FACTOR, _ALWAYS_USEFUL, _USEFUL_AT_MOST = math.log(3), math.log(0.1), math.log(1 / 3)
 
 
 def log_error(accuracy: float) -> float:
@@ -128,8 +128,9 @@ def _points(errors: list[float], candidates: Sequence[Candidate], cost: Cost) ->
 def reference_for(points: Points) -> Points:
     """Return the reference point of the hypervolume. A network beyond it is of no interest."""
     front = points[moocore.is_nondominated(points)]
-    factor = max(_USEFUL_FACTOR, np.ptp(front[:, 1]) / 3)
-    useful = max(front[:, 0].min() + factor, _ALWAYS_USEFUL)
+    lowest = front[:, 0].min()
+    on_a_long_front = min(lowest + np.ptp(front[:, 1]) / 3, _USEFUL_AT_MOST)
+    useful = max(lowest + _USEFUL_FACTOR, _ALWAYS_USEFUL, on_a_long_front)
     worst_error = min(front[:, 0].max(), useful)
     corner: Points = np.array([worst_error, points[:, 1].max()]) + _MARGIN
     return corner
