@@ -34,7 +34,7 @@ from wattnas.inference.card import ModelCard
 from wattnas.inference.model import OnnxModel
 from wattnas.settings.model import Settings
 from wattnas.training.batches import TrainingSet
-from wattnas.training.linear_probe import fit_heads
+from wattnas.training.linear_probe import Sample, fit_heads
 from wattnas.training.pretrained import pretrained
 from wattnas.training.weights import load_network, save_weights
 
@@ -78,7 +78,7 @@ def usual_files(method, source, budget, seed):
     for name in BACKBONES if method == "frozen" else ["mobilenetv3-small"]:
         architecture, network = whole(name, data.resize, data.classes)
         if method == "frozen":
-            fit_heads(network, images, torch.float32)
+            fit_heads(network, Sample.of(images, len(images)), torch.float32)
         else:
             plain_loop(network, images, Settings(budget=budget).budget)
         yield as_file(architecture, network, data.resize, data.classes)

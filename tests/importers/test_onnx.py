@@ -181,7 +181,7 @@ def test_a_gate_follows_channels_that_the_import_reorders(tmp_path):
         return joined, excite(conv(6, 2, 1), nn.Tanh(), conv(2, 6, 1), nn.Sigmoid()), *head()
 
     export(layers, tmp_path / "model.onnx")
-    assert "squeeze-excite" in kinds(read_onnx(tmp_path / "model.onnx", SHAPE))
+    assert "channel-gate" in kinds(read_onnx(tmp_path / "model.onnx", SHAPE))
 
 
 def test_a_product_that_is_no_gate_is_named_with_its_node(tmp_path):
@@ -215,7 +215,7 @@ def test_a_file_that_scales_its_pixels_is_read_for_bytes(scaling, unit, tmp_path
         "layer:fc num-units:2 layer:conv num-filters:3 filter-shape:4 stride:3 input:0,-1",
         "layer:conv num-filters:2 filter-shape:2 stride:2 layer:batch-norm input:-1,0",
         spelled_out("mobilenetv3-small:2").partition(" layer:fc")[0],
-        "layer:conv num-filters:5 filter-shape:1 layer:squeeze-excite squeeze:2 gate:sigmoid",
+        "layer:conv num-filters:5 filter-shape:1 layer:channel-gate squeeze:2 gate:sigmoid",
         "layer:dropout rate:0.1 layer:fc num-units:5 layer:fc num-units:6 input:0,1",
         *(f"layer:conv num-filters:2 filter-shape:3 act:{act}" for act in get_args(ActivationName)),
     ],

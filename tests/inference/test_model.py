@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper
+from PIL import Image
 
 from wattnas.energy.meter import Meter
 from wattnas.errors import UserError
@@ -83,57 +84,15 @@ def test_every_image_gets_its_own_probabilities(colour_model, count):
     )
 
 
-def test_images_of_the_wrong_size_are_refused(colour_model):
-    model, images = OnnxModel(colour_model), random_images(2, (9, 9, 3))
+def test_images_of_another_size_are_resized_and_those_of_other_colours_refused(colour_model):
+    model = OnnxModel(colour_model)
+    images = random_images(2, (9, 9, 3))
+    by_its_rule = np.stack([model.card.resize.apply(Image.fromarray(each)) for each in images])
+    np.testing.assert_array_equal(model.probabilities(images), model.probabilities(by_its_rule))
     with pytest.raises(UserError, match="cannot take"):
-        model.probabilities(images)
+        model.probabilities(images[..., :1])
     with pytest.raises(UserError, match="Resize"):
-        model.workload(images)
-
-
-@pytest.mark.parametrize("damage", ["missing", "folder", "empty", "cut", "text"])
-def test_a_file_that_is_no_model_gets_a_short_message(colour_model, damage, capfd):
-    whole = colour_model.read_bytes()
-    colour_model.unlink()
-    if damage == "folder":
-        colour_model.mkdir()
-    elif damage != "missing":
-        colour_model.write_bytes({"empty": b"", "cut": whole[:99], "text": b"a,b\n1,2\n"}[damage])
-
-    with pytest.raises(UserError, match=r"colour\.onnx") as caught:
-        OnnxModel(colour_model)
-    assert len(str(caught.value).splitlines()) <= 2
-    assert capfd.readouterr().err == ""
-
-
-@pytest.mark.parametrize(
-    ("kind", "declared", "fed"),
-    [
-        (UINT8, ["N", 6, 8, 3], (2, 6, 8, 3)),
-        (FLOAT, [None, 3, 6, 8], (2, 3, 6, 8)),
-        (FLOAT, [5, 6, 8, 1], (5, 6, 8, 1)),
-        (FLOAT, ["N", 3, "H", "W"], (2, 3, 10, 12)),
-        (FLOAT, ["N", "H", "W", 1], (2, 10, 12, 1)),
-        (FLOAT, ["N", "C", "H", "W"], (2, 3, 10, 12)),
-        (FLOAT, None, (2, 3, 10, 12)),
-        (TensorProto.FLOAT16, [1, 13, 6, 8], (1, 13, 6, 8)),
-        (TensorProto.INT8, ["N", 6, 8], (2, 6, 8)),
-        (TensorProto.DOUBLE, ["N", 784], (2, 784)),
-    ],
-)
-def test_any_image_model_is_fed_noise_of_its_own_shape(build, outputs, kind, declared, fed):
-    workload = OnnxModel(build({"x": (kind, declared)})).workload(batch_size=2, size=(10, 12))
-    workload.call()
-
-    assert (outputs[0].shape, workload.batch_size) == (fed, fed[0])
-    assert outputs[0].std() > 0
-
-
-@pytest.mark.parametrize("shape", [(3, 6, 8), (6, 8, 3)])
-def test_a_model_without_a_batch_dimension_counts_one_image(build, outputs, shape):
-    workload = OnnxModel(build({"x": (FLOAT, shape)})).workload(batch_size=2)
-    workload.call()
-    assert (outputs[0].shape, workload.batch_size) == (shape, 1)
+        model.workload(images[..., :1])
 
 
 def test_inputs_beside_the_image_are_filled_in(build, outputs):

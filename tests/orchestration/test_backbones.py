@@ -12,6 +12,7 @@ import wattnas
 from wattnas.data.augmentation import FOR_PHOTOS
 from wattnas.errors import UserError
 from wattnas.inference.model import OnnxModel
+from wattnas.spaces.grammar_space import DEFAULT_GRAMMAR
 
 SMALL = "mobilenetv3-small"
 
@@ -118,8 +119,8 @@ def test_with_no_network_auto_says_so_once_and_a_name_is_an_error(tmp_path, quic
     [
         ({}, 259),
         ({"backbones": "None"}, 111),
-        ({"backbones": "MobileNetV3-Small, mobilenetv4-small", "grammar": "my.grammar"}, 259),
-        ({"grammar": "my.grammar"}, 64),
+        ({"backbones": "MobileNetV3-Small, mobilenetv4-small", "grammar": DEFAULT_GRAMMAR}, 259),
+        ({"grammar": DEFAULT_GRAMMAR}, 64),
         ({"preset": "denser-power"}, 64),
         ({"strategy": "denser"}, 64),
         ({"size": 40}, 40),

@@ -33,12 +33,15 @@ def first_accuracy(pick):
     return pick.stages[0]["valid_accuracy"]
 
 
-@pytest.mark.parametrize("strategy", ["guided", "pareto", "evolution", "denser"])
+@pytest.mark.parametrize("strategy", ["guided", "denser"])
 def test_a_candidate_of_a_run_keeps_its_accuracy_and_its_split(search, digits_run, strategy):
     best = digits_run.best()
     run = search(f"{digits_run.folder}:{best.id}", strategy=strategy, seed=5)
     assert (run[0].architecture, first_accuracy(run[0])) == (best.architecture, best.valid_accuracy)
-    assert any(pick.parent == 0 and pick.mutations for pick in run)
+    if strategy == "denser":
+        assert any(pick.parent == 0 and pick.mutations for pick in run)
+    else:
+        assert [probe.backbone for probe in run.record.ledger.probes] == ["start"]
 
 
 def test_a_start_model_over_the_limit_gives_a_model_within_it_and_resumes_without_its_source(

@@ -52,7 +52,7 @@ def test_a_small_budget_freezes_more_of_a_cut():
 
 
 @pytest.mark.parametrize(
-    ("shape", "is_whole", "largest"),
+    ("shape", "may_enlarge", "largest"),
     [
         ((8, 8, 1), True, None),
         ((32, 32, 3), True, (160, 160)),
@@ -61,5 +61,5 @@ def test_a_small_budget_freezes_more_of_a_cut():
         ((90, 540, 3), False, (112, 448)),
     ],
 )
-def test_only_images_that_were_never_reduced_are_enlarged(shape, is_whole, largest):
-    assert [None, *backbone_sizes(shape, is_whole=is_whole)][-1] == largest
+def test_only_images_that_were_never_reduced_are_enlarged(shape, may_enlarge, largest):
+    assert [None, *backbone_sizes(shape, may_enlarge=may_enlarge)][-1] == largest

@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from wattnas.architecture.network import Architecture
 from wattnas.data.images import Split
 from wattnas.training.batches import TrainingSet
-from wattnas.training.linear_probe import fit_heads
+from wattnas.training.linear_probe import Sample, fit_heads
 from wattnas.training.modules import Network
 
 
@@ -23,7 +23,7 @@ def test_a_head_is_a_balanced_ridge_whose_own_score_holds_on_new_images(features
     known, new = blobs(600, features, seed=1), blobs(3000, features, seed=2)
     network = Network(Architecture.parse("layer:fc", (1, features, 1), 3))
     data = TrainingSet.on(torch.device("cpu"), known, balancing=1)
-    promised = fit_heads(network, data.sample(600), torch.float32)
+    promised = fit_heads(network, Sample.of(data, 600), torch.float32)
     answers = network(torch.from_numpy(new.images)).argmax(1).numpy()
     recall = np.mean([np.mean(answers[new.labels == label] == label) for label in range(3)])
     assert promised == pytest.approx(recall, abs=0.05)

@@ -220,7 +220,7 @@ def test_a_search_on_mixed_gpus_reads_the_chosen_one_in_quiet(tmp_path, quick, m
             finally:
                 busy.remove(call)
 
-        close = Fake.release
+        close = preload = Fake.release
 
     used, devices = set(), [Device(Meter(), 2**32, uuid) for uuid in "ab"]
     devices[0].meter.hardware, devices[1].meter.hardware = "H100", "A100"

@@ -130,8 +130,8 @@ def load_data(data: Any, *, config: Location | None = None, **settings: Any) -> 
 
     The result's `report(files=True)` and `summary()` are what `wattnas data` prints.
     """
-    from wattnas.orchestration.backbones import working_size
     from wattnas.orchestration.run_data import load_for_settings
+    from wattnas.orchestration.scope import working_size
 
     chosen = _settings(config, settings)
     return load_for_settings(data, chosen, working_size(chosen))

@@ -281,7 +281,7 @@ class SqueezeExcite(Layer):
     The first has `squeeze` units and the activation `act`; the second ends in `gate`.
     """
 
-    kind = "squeeze-excite"
+    kind = "channel-gate"
     squeeze: PositiveInt
     act: ActivationName = "relu"
     gate: ActivationName = "hard_gate"

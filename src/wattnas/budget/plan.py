@@ -76,7 +76,7 @@ class BudgetPlan:
                 for each in candidates[-100:]
                 for stage in each.stages[:1]
                 if stage.images and stage.seconds and self.settings.budget
-                if stage.leave_one_out is None
+                if not each.design.backbone
             ]
             speed = statistics.quantiles(speeds, n=4)[-1] if len(speeds) > 2 else self.nominal_speed
             self._speeds = {len(candidates): speed}

@@ -17,6 +17,7 @@ Changes = dict[str, dict[str, Any]]
 """The properties to set, by the id of their component."""
 
 _RECORDS = "records"  # in a page's state, beside its query: the state of the runs
+_FOUND = "found"  # and which of the query's experiments exist: until one does, there is no tab
 _NO_REDRAW = ("candidate", "filter", "sort", "sync")
 
 
@@ -24,6 +25,7 @@ def update(view: View, shown: Mapping[str, str]) -> dict[str, Any]:
     """Return the state that the page is to have, and the changes that lead there from `shown`."""
     library = view.library
     wanted = {**view.query, _RECORDS: str([library.titles, *map(library.stamp, view.titles)])}
+    wanted[_FOUND] = str(view.titles)
     changed = {key for key in {*shown, *wanted} if shown.get(key) != wanted.get(key)}
     # A control shows its own change, so it is not sent again.
     changes: Changes = {} if shown else {"tabs": {"children": tab_bar(tab_of(view))}}

@@ -11,6 +11,7 @@ from wattnas.architecture.network import Architecture
 from wattnas.budget.plan import BudgetPlan
 from wattnas.data.augmentation import FOR_PHOTOS, Augmentation, are_photos
 from wattnas.evaluation.jobs import JobRunner
+from wattnas.spaces.input_sizes import USUAL_SIDE
 from wattnas.training.trainer import TrainBudget
 from wattnas.workers.loop import do_all
 from wattnas.workers.train_worker import JobResult, TrainJob
@@ -77,7 +78,9 @@ class _Trials:
         # A mirror that helps alone may hinder where shifts already vary the images enough.
         alike = [by for by in shifts if bool(by) == bool(shift)]
         mirror = max(mirrors, key=lambda m: mean(accuracy[Augmentation(by, m)] for by in alike))
-        return Augmentation(round(shift * max(plan.data.resize.shape[:2]) / side), mirror)
+        longer = max(plan.data.resize.shape[:2])
+        usual_side = longer if plan.settings.size else min(longer, USUAL_SIDE)
+        return Augmentation(round(shift * usual_side / side), mirror)
 
     def _accuracies(self, job: TrainJob, choices: Sequence[Augmentation]) -> list[float]:
         def trial(choice: Augmentation) -> float:

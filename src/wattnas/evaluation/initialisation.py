@@ -5,6 +5,7 @@ from dataclasses import replace
 from wattnas.architecture.backbones import backbone_of
 from wattnas.budget.plan import BudgetPlan
 from wattnas.engine.evaluator import START_MODEL_ID
+from wattnas.errors import UserError
 from wattnas.runs.folder import stage_weights
 from wattnas.runs.journal import Journal
 from wattnas.runs.records import Candidate
@@ -36,8 +37,12 @@ def backbone_donor(plan: BudgetPlan, name: str) -> Donor | None:
 def from_its_backbone(job: TrainJob, design: Design, plan: BudgetPlan) -> TrainJob:
     """Have a job without weights start from its backbone, if any, under a closed-form head."""
     name = design.backbone or backbone_of(design.architecture)
-    if job.weights or job.donor or not name:
+    if job.weights or job.donor or not (name or "learning:fine-tune" in design.architecture):
         return job
+    if not name:
+        raise UserError(
+            "learning:fine-tune needs trained weights. Add backbone:NAME, or use --start-from."
+        )
     return replace(job, donor=backbone_donor(plan, name), head_images=plan.head_images)
 
 

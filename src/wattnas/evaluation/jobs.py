@@ -1,6 +1,6 @@
 """Running training jobs on the workers, and turning their results into records."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from wattnas.data.images import ImageData
 from wattnas.runs.records import Stage
@@ -30,8 +30,7 @@ class JobRunner:
         parts, done = dict(result.validation.parts), result.training
         accuracy, images = parts.pop("full").valid_accuracy, job.images_before + done.images
         epochs = round(images / len(self.data.train), 4)
-        stage = Stage(accuracy, images, done.seconds, done.losses, epochs=epochs, parts=parts)
-        return replace(stage, leave_one_out=None if job.budget.images else result.leave_one_out)
+        return Stage(accuracy, images, done.seconds, done.losses, epochs=epochs, parts=parts)
 
     def probe(self, job: ProbeJob, training_cost: float) -> list[float] | Failure:
         return self.pool.call(job, job.images * training_cost / _SLOWEST_SPEED)

@@ -1,5 +1,6 @@
 """Forecasting the first stage of every cut of a backbone, from a few frozen passes."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,12 +15,14 @@ from wattnas.engine.objective import log_error
 from wattnas.evaluation.initialisation import backbone_donor
 from wattnas.evaluation.jobs import JobRunner
 from wattnas.runs.ledger import Probe
-from wattnas.spaces.backbone_space import BackboneSpace, Cut
-from wattnas.spaces.input_sizes import Size
+from wattnas.spaces.backbone_space import START_MODEL, BackboneSpace, Cut
+from wattnas.spaces.input_sizes import InputSize
 from wattnas.spaces.space import Design
 from wattnas.workers.config import Failure
 from wattnas.workers.loop import do_all
 from wattnas.workers.train_worker import ProbeJob
+
+logger = logging.getLogger(__name__)
 
 _PROBED_SIDES = (64, 128)
 _BEST_FORECAST = 0.994  # A thousand images cannot tell better cuts apart, so the cheapest wins.
@@ -39,14 +42,17 @@ class Probing:
     usage: Callable[[Design], float]
 
     def run(self) -> list[Forecast]:
-        """Make the probes and put them on record, unless they are, and return their forecasts."""
-        journal = self.plan.journal
-        if journal.ledger.probes is None:
-            deepest = sorted(self._deepest_cuts(), key=self._cost, reverse=True)
-            images = self.plan.choose_head_images(sum(map(self._cost, deepest)) or 1)
-            tasks = [partial(self._probe, cut, images) for cut in deepest]
-            probes = do_all(tasks, self.plan.pool.capacity, self.plan.clock.tick)
-            journal.ledger = replace(journal.ledger, head_images=images, probes=(*probes,))
+        """Make the probes that the run lacks, put them on record, and return all forecasts."""
+        journal, ledger = self.plan.journal, self.plan.journal.ledger
+        known = {(each.backbone, each.size): each for each in ledger.probes}
+        deepest = sorted(self._deepest_cuts(), key=self._cost, reverse=True)
+        ends = {key: len(each.accuracies) for key, each in known.items()}
+        if due := [cut for cut in deepest if ends.get((cut.backbone, cut.size), 0) <= cut.end]:
+            images = ledger.head_images or self.plan.choose_head_images(sum(map(self._cost, due)))
+            tasks = [partial(self._probe, cut, images) for cut in due]
+            made = do_all(tasks, self.plan.pool.capacity, self.plan.clock.tick)
+            known |= {(each.backbone, each.size): each for each in made if each}
+            journal.ledger = replace(journal.ledger, head_images=images, probes=(*known.values(),))
             journal.commit()
         return [each for name in self.space.sources for each in self._forecasts(name)]
 
@@ -62,16 +68,18 @@ class Probing:
     def _cost(self, cut: Cut) -> int:
         return self.space.design(cut).training_cost or 0
 
-    def _probe(self, cut: Cut, images: int) -> Probe:
+    def _probe(self, cut: Cut, images: int) -> Probe | None:
         text, nodes = self.space.sources[cut.backbone].last_maps(cut.size)
-        donor = backbone_donor(self.plan, cut.backbone)
-        job = ProbeJob(text, donor, tuple(nodes[: cut.end + 1]), images)
-        result = self.runner.probe(job, self._cost(cut))
-        return Probe(cut.backbone, cut.size, () if isinstance(result, Failure) else (*result,))
+        donor, has_seen_them = backbone_donor(self.plan, cut.backbone), cut.backbone == START_MODEL
+        job = ProbeJob(text, donor, tuple(nodes[: cut.end + 1]), images, validates=has_seen_them)
+        if isinstance(result := self.runner.probe(job, self._cost(cut)), Failure):
+            logger.warning(f"The probe of {cut.backbone} failed ({result.reason}).")
+            return None
+        return Probe(cut.backbone, cut.size, (*result,))
 
     def _forecasts(self, name: str) -> Iterator[Forecast]:
         """Yield the cuts of a backbone that should beat every shallower one of their size."""
-        probes = (each for each in self.plan.journal.ledger.probes or () if each.accuracies)
+        probes = self.plan.journal.ledger.probes
         own = sorted((each for each in probes if each.backbone == name), key=lambda each: each.size)
         for size in self.space.sources[name].sizes if own else ():
             errors = _errors_at(size, own[0], own[-1]).clip(min=log_error(_BEST_FORECAST))
@@ -79,9 +87,10 @@ class Probing:
                 yield Forecast(self.space.design(Cut(name, end, size)), errors[end].item())
 
 
-def _errors_at(size: Size, small: Probe, large: Probe) -> NDArray[np.float64]:
+def _errors_at(size: InputSize, small: Probe, large: Probe) -> NDArray[np.float64]:
     """Return each end's log error, which is about linear in the logarithm of the input's area."""
-    first, second = (np.array([*map(log_error, each.accuracies)]) for each in (small, large))
+    pairs = zip(small.accuracies, large.accuracies, strict=False)
+    first, second = np.array([[*map(log_error, pair)] for pair in pairs]).T
     span = math.log(math.prod(large.size) / math.prod(small.size))
     way = math.log(math.prod(size) / math.prod(small.size)) / span if span else 0.0
     way = min(way, 1) + _SLOPE_BEYOND * max(way - 1, 0)
@@ -89,5 +98,5 @@ def _errors_at(size: Size, small: Probe, large: Probe) -> NDArray[np.float64]:
     return errors
 
 
-def _nearest(sizes: Sequence[Size], side: int) -> Size:
+def _nearest(sizes: Sequence[InputSize], side: int) -> InputSize:
     return min(sizes, key=lambda size: abs(math.log(math.prod(size) / side**2)))

@@ -19,6 +19,7 @@ from wattnas.evaluation.jobs import JobRunner
 from wattnas.evaluation.probing import Probing
 from wattnas.runs.folder import stage_weights
 from wattnas.runs.records import Candidate, ModuleRecord
+from wattnas.spaces.backbone_space import START_MODEL
 from wattnas.spaces.joint_space import JointSpace
 from wattnas.spaces.space import Design, Space
 from wattnas.training.trainer import TrainBudget
@@ -102,7 +103,11 @@ class TrainingEvaluator:
         result = self._runner.run(job, candidate.design.training_cost or 0)
         if isinstance(result, Failure):
             return replace(candidate, failure=result.reason), None
-        stages = (*candidate.stages, self._runner.stage_of(job, result))
+        stage = self._runner.stage_of(job, result)
+        # The start model may have been trained on these images, so leaving one out proves nothing.
+        if not job.budget.images and candidate.design.backbone not in (None, START_MODEL):
+            stage = replace(stage, leave_one_out=result.leave_one_out)
+        stages = (*candidate.stages, stage)
         try:
             trained = self._costs.with_costs(replace(candidate, stages=stages), result.weights)
         except UnmeasuredError as error:

@@ -48,8 +48,8 @@ class OnnxModel:
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Return [N, classes] for uint8 `images` [N, H, W, C] of any size, a few at a time."""
-        name, shape = self._inputs[0][0], self.card.resize.shape
-        step = max(1, BATCH_PIXELS // math.prod(shape[:2]))
+        name, shape = self._inputs[0][0], self._size_for(images)
+        step = max(1, BATCH_PIXELS // math.prod(shape))
         if not len(images):
             return np.empty((0, len(self.card.classes)), np.float32)
         with blame_model(f"{self.name} cannot take {images.dtype} images {list(images.shape)}."):
@@ -62,7 +62,7 @@ class OnnxModel:
         batch_size: int = 1,
         size: int | tuple[int, int] | None = None,
     ) -> Workload:
-        """Inference to measure, for any image model: on noise, or for ours on `images`.
+        """Inference to measure, for any image model: on `images` [N, H, W, C], or else on noise.
 
         `batch_size` and `size` (height, width) fill in what the model leaves free; what it fixes
         stays, so read the batch size from the result.
@@ -86,7 +86,7 @@ class OnnxModel:
                 "Give a folder of real inputs with --images."
             )
         real = images if images is not None and len(images) else None
-        size = size if real is None else self.card.resize.shape[:2]
+        size = size if real is None else self._size_for(real)
         shape = pixels.batch_shape(batch_size, size)
         with blame_model(f"{self.name} does not run on a batch of shape {list(shape)}."):
             if real is None:
@@ -113,10 +113,17 @@ class OnnxModel:
             binding.bind_output(name)
         return binding
 
+    def _size_for(self, images: NDArray[np.uint8]) -> tuple[int, int]:
+        """Return the size at which `images` go in. Only a file of ours says how to resize them."""
+        height, width = (
+            self.card.resize.shape[:2] if "resize" in self._metadata else images.shape[1:3]
+        )
+        return height, width
+
     def _batches(self, images: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[np.uint8]:
         """Return a bounded number of full batches, drawn evenly from `images`."""
         most = WORKLOAD_BATCHES if CASCADE_KEY in self._metadata else _BATCHES_OF_A_PLAIN_MODEL
         count = min(len(images) // shape[0], most, WORKLOAD_VALUES // math.prod(shape))
         picks = np.linspace(0, len(images) - 1, max(count, 1) * shape[0]).round().astype(int)
-        drawn = resized(images.take(picks, axis=0), self.card.resize.shape)
+        drawn = resized(images.take(picks, axis=0), self._size_for(images))
         return drawn.reshape(-1, shape[0], *drawn.shape[1:])

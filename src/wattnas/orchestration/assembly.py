@@ -16,7 +16,7 @@ from wattnas.deploy.target import TORCH, DeployTarget
 from wattnas.errors import UserError
 from wattnas.evaluation.costs import CostRecorder
 from wattnas.evaluation.jobs import JobRunner
-from wattnas.orchestration.backbones import fetched_backbones
+from wattnas.orchestration.backbones import fetch_again, fetched_backbones
 from wattnas.orchestration.resume import new_header, run_to_resume
 from wattnas.orchestration.run_data import facts_of, load_for_settings, reload
 from wattnas.orchestration.space import grammar_name, with_input_sizes
@@ -65,6 +65,10 @@ def open_run(
         slot, start = pool.measuring_slot, None
         if run := run_to_resume(folder, settings, grammar):
             data, journal = reload(source, run), Journal.resume(run)
+            before_download = time.monotonic()
+            if searches:
+                fetch_again(settings, run)
+            started += time.monotonic() - before_download
         else:
             if settings.start_from:
                 data, start = load_with_start_model(source, settings, grammar)

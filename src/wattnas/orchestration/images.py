@@ -20,7 +20,8 @@ from wattnas.evaluation.finishing import Finishing
 from wattnas.evaluation.preparation import Preparation
 from wattnas.evaluation.training import TrainingEvaluator
 from wattnas.orchestration.assembly import open_run
-from wattnas.orchestration.backbones import backbone_space, working_size
+from wattnas.orchestration.backbones import backbone_space
+from wattnas.orchestration.scope import working_size
 from wattnas.orchestration.space import build_space, with_input_size, with_own_mutations
 from wattnas.orchestration.warm_start import with_inherited_split_settings
 from wattnas.runs.folder import has_results

@@ -11,8 +11,9 @@ from wattnas.orchestration.space import has_own_grammar
 from wattnas.runs.folder import has_results
 from wattnas.runs.ledger import DataFacts, Header
 from wattnas.runs.run import RunRecord
-from wattnas.settings.model import FREE_ON_RESUME, Settings, settings_of
+from wattnas.settings.model import FREE_ON_RESUME, NONE, Settings, settings_of
 from wattnas.spaces.grammar import Grammar
+from wattnas.spaces.input_sizes import SIZE_RULE
 
 _LIBRARIES = ("wattnas", "torch", "onnxruntime", "numpy")
 
@@ -79,9 +80,11 @@ def _check_settings(run: RunRecord, settings: Settings, grammar: str | None) -> 
     then, now = (
         each.model_dump(mode="json", exclude=set(FREE_ON_RESUME)) for each in (stored, settings)
     )
+    if settings.backbones == (NONE,) and not run.header.backbones:
+        del now["backbones"]  # A run that found none, or came before there were any, is the same.
     differences = [f"{key}={then[key]}, not {now[key]}" for key in now if then[key] != now[key]]
     # Where no grammar is named, the run goes on with its own copy.
-    if has_own_grammar(settings) and _rules(grammar) != _rules(run.header.grammar):
+    if has_own_grammar(settings) and not _is_the_runs(grammar, run.header.grammar):
         differences.append("another grammar")
     if differences:
         raise UserError(
@@ -90,5 +93,9 @@ def _check_settings(run: RunRecord, settings: Settings, grammar: str | None) -> 
         )
 
 
-def _rules(grammar: str | None) -> object:
-    return grammar and Grammar.parse(grammar).rules
+def _is_the_runs(grammar: str | None, stored: str | None) -> bool:
+    """Compare the rules, less the one for the input size if the run added that itself."""
+    if not (grammar and stored):
+        return grammar == stored
+    ours, theirs = (dict(Grammar.parse(each).rules) for each in (grammar, stored))
+    return ours == {key: rule for key, rule in theirs.items() if key in ours or key != SIZE_RULE}

@@ -1,6 +1,7 @@
 """The search space that a run's settings describe."""
 
 import logging
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ from wattnas.architecture.network import UNUSED_KEY
 from wattnas.architecture.operations import Shape
 from wattnas.architecture.phenotype import Phenotype
 from wattnas.data.images import ImageData, abridged
-from wattnas.orchestration.backbones import has_default_space
+from wattnas.orchestration.scope import has_default_space
 from wattnas.settings.model import Settings
 from wattnas.spaces.genotype import Structure
 from wattnas.spaces.grammar import Grammar
@@ -25,6 +26,7 @@ from wattnas.spaces.input_sizes import (
     SIDES_FROM_SCRATCH,
     SIZE_RULE,
     USUAL_SIDE,
+    backbone_sizes,
     size_rule,
     size_token,
     with_longer_side,
@@ -77,8 +79,11 @@ def with_input_sizes(grammar: str, settings: Settings, shape: Shape) -> str:
 
 
 def with_input_size(phenotype: str, settings: Settings, shape: Shape) -> str:
-    """Give a user's network the usual input size, if it has none and the run's images are large."""
-    size = with_longer_side(_SIDE_TO_FINE_TUNE if backbone_of(phenotype) else USUAL_SIDE, shape)
+    """Give a user's network the usual input size of its kind, unless a size is given."""
+    size = with_longer_side(USUAL_SIDE, shape)
+    if backbone_of(phenotype):
+        sizes = backbone_sizes(shape, may_enlarge=max(shape[:2]) < USUAL_SIDE)
+        size = [size, *(each for each in sizes if math.prod(each) <= _SIDE_TO_FINE_TUNE**2)][-1]
     if settings.size or size == shape[:2] or SIZE_RULE in Phenotype.parse(phenotype).settings:
         return phenotype
     return f"{phenotype} {size_token(size)}"

@@ -23,8 +23,8 @@ from wattnas.importers.onnx.adoption import (
     for_classes,
 )
 from wattnas.inference.formats import refuse_other_formats
-from wattnas.orchestration.backbones import has_default_space, working_size
 from wattnas.orchestration.run_data import load_for_settings, split_record_of
+from wattnas.orchestration.scope import has_default_space, working_size
 from wattnas.orchestration.space import build_space, grammar_name, has_own_grammar, with_input_size
 from wattnas.runs import folder as files
 from wattnas.runs.run import RunRecord

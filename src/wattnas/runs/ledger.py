@@ -137,7 +137,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Probe:
-    """The leave-one-out `accuracies` of a frozen backbone's first ends, at one input size."""
+    """The `accuracies` of closed-form heads on a backbone's first ends, at one input size."""
 
     backbone: str
     size: tuple[int, int]
@@ -165,4 +165,4 @@ class Ledger:
     checksums: dict[str, int] = field(default_factory=dict)
     doubt: str | None = None
     head_images: int | None = None
-    probes: tuple[Probe, ...] | None = None
+    probes: tuple[Probe, ...] = ()

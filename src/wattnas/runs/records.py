@@ -107,7 +107,7 @@ class Candidate:
 
     @property
     def came_trained(self) -> bool:
-        """Whether this is a start model with weights. A search does not train it further."""
+        """Whether this is a start model, scored as it came. A search does not train it further."""
         return bool(self.stages) and self.stages[-1].images == 0
 
     @property

@@ -13,7 +13,7 @@ from wattnas.architecture.network import Architecture, build_layers, in_running_
 from wattnas.architecture.phenotype import LayerText, Phenotype
 from wattnas.architecture.recipe import FineTune
 from wattnas.fitted import FINE_TUNING_RATE
-from wattnas.spaces.input_sizes import Size
+from wattnas.spaces.input_sizes import InputSize, size_token
 from wattnas.spaces.space import Design, Space
 
 START_MODEL = "start"
@@ -42,7 +42,7 @@ class Cut(NamedTuple):
 
     backbone: str
     end: int
-    size: Size
+    size: InputSize
 
     @classmethod
     def of(cls, design: Design) -> Self:
@@ -56,7 +56,7 @@ class Source:
     """A whole trained network, and the rising input `sizes` at which its cuts are tried."""
 
     architecture: Architecture
-    sizes: Sequence[Size]
+    sizes: Sequence[InputSize]
 
     @cached_property
     def ends(self) -> list[End]:
@@ -64,7 +64,7 @@ class Source:
         ends = [*_ends(self.architecture)]
         return ends[:: -math.ceil(len(ends) / _MOST_ENDS)][::-1]
 
-    def last_maps(self, size: Size) -> tuple[str, list[int]]:
+    def last_maps(self, size: InputSize) -> tuple[str, list[int]]:
         """Return the whole network for inputs of `size`, and the node of each end's last map."""
         layers, whole = self.architecture.layers, self.architecture.nodes
         _, outputs = build_layers(layers, (*size, whole[0].channels), whole[-1].channels, [])
@@ -140,9 +140,10 @@ def fine_tuning_recipe(trained: Architecture, frozen: int) -> FineTune:
     return FineTune(backbone=backbone, frozen=frozen, lr=rate)
 
 
-def _spelled(layers: Sequence[LayerText], head: str, settings: dict[str, str], size: Size) -> str:
-    settings = settings | {"input_size": "{}x{}".format(*size)}
-    return f"{Phenotype(tuple(layers), {})} {head} {Phenotype((), settings)}"
+def _spelled(
+    layers: Sequence[LayerText], head: str, settings: dict[str, str], size: InputSize
+) -> str:
+    return f"{Phenotype(tuple(layers), {})} {head} {Phenotype((), settings)} {size_token(size)}"
 
 
 def _ends(architecture: Architecture) -> Iterator[End]:
@@ -157,8 +158,8 @@ def _ends(architecture: Architecture) -> Iterator[End]:
     is_pooled = False
     for count in range(min(_FEWEST_LAYERS, len(layers) // 2), len(layers)):
         shape, following = outputs[count - 1].shape, layers[count]
-        is_narrowest = all(min(layer.inputs) >= count - 1 for layer in layers[count:])
-        if not is_narrowest or len(shape) == 1 or shape[:2] == (1, 1):
+        is_skipped = any(min(layer.inputs) < count - 1 for layer in layers[count:])
+        if is_skipped or len(shape) == 1 or shape[:2] == (1, 1):
             continue
         yield End(count, _POOLED)
         is_pooled = outputs[count].shape == (1, 1, shape[-1])

@@ -44,14 +44,6 @@ class TrainingSet:
         chosen = self._epoch()[:count]
         return type(self)(self.images[chosen], self.labels[chosen], torch.ones_like(chosen))
 
-    def sample(self, count: int) -> Self:
-        """Return up to `count` distinct images, the same every time, with each class's share."""
-        generator = torch.Generator(self.labels.device).manual_seed(0)
-        chosen = torch.multinomial(self.shares, min(count, len(self)), generator=generator)
-        labels = self.labels[chosen]
-        shares = torch.bincount(self.labels, self.shares)[labels] / torch.bincount(labels)[labels]
-        return type(self)(self.images[chosen], labels, shares / shares.mean())
-
     def batches(
         self, size: int, augmentation: Augmentation, shape: Sequence[int] | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:

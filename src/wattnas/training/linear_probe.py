@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -18,6 +20,32 @@ _MARGINS_IN_A_DEVIATION = 8
 
 
 @dataclass(frozen=True)
+class Sample:
+    """Some `rows` of `images`. Their `weights` give each class its share, and have a mean of 1."""
+
+    images: Tensor
+    rows: Tensor
+    labels: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, data: TrainingSet, count: int) -> Self:
+        """Return up to `count` distinct images of `data`, the same ones every time."""
+        generator = torch.Generator(data.labels.device).manual_seed(0)
+        rows = torch.multinomial(data.shares, min(count, len(data)), generator=generator)
+        labels = data.labels[rows]
+        shares = torch.bincount(data.labels, data.shares)[labels] / torch.bincount(labels)[labels]
+        return cls(data.images, rows, labels, (shares / shares.mean()).float())
+
+    def accuracy(self, scores: Tensor) -> float:
+        """An image near the border counts as half right, so that similar heads score alike."""
+        own = self.labels[:, None]
+        margins = scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(1)
+        is_right = torch.sigmoid(_MARGINS_IN_A_DEVIATION * margins / margins.std(correction=0))
+        return round((self.weights * is_right).mean().nan_to_num().clamp(max=1).item(), 4)
+
+
+@dataclass(frozen=True)
 class Ridge:
     """An output layer, and an estimate of its accuracy from leaving out each image in turn."""
 
@@ -28,16 +56,27 @@ class Ridge:
 
 @torch.no_grad()
 def probe(
-    network: Network, nodes: Sequence[int], data: TrainingSet, dtype: torch.dtype
+    network: Network,
+    nodes: Sequence[int],
+    data: Sample,
+    held_out: Sample | None,
+    dtype: torch.dtype,
 ) -> list[float]:
-    """Return the leave-one-out accuracy of a global pool and a head on each of `nodes`."""
-    features = _features(network, nodes, data, dtype, lambda maps: maps.mean((2, 3)))
-    classes = network.steps[-1].get_parameter("weight").shape[0]
-    return [_ridge(each, data, classes).leave_one_out for each in features]
+    """Return the accuracy of a global pool and a head on each of `nodes`.
+
+    It is taken on the `held_out` images, or else by leaving out each image of `data` in turn.
+    """
+    pooled = partial(_features, network, nodes, dtype=dtype, as_vector=lambda x: x.mean((2, 3)))
+    classes = len(network.heads[0].get_parameter("weight"))
+    heads = [_ridge(each, data, classes) for each in pooled(data)]
+    if not held_out:
+        return [head.leave_one_out for head in heads]
+    pairs = zip(heads, pooled(held_out), strict=True)
+    return [held_out.accuracy(functional.linear(x, head.weight, head.bias)) for head, x in pairs]
 
 
 @torch.no_grad()
-def fit_heads(network: Network, data: TrainingSet, dtype: torch.dtype) -> float:
+def fit_heads(network: Network, data: Sample, dtype: torch.dtype) -> float:
     """Set each output layer by ridge regression, and return the last step's leave-one-out accuracy.
 
     A random head would send large gradients into the pretrained layers in the first steps.
@@ -55,19 +94,20 @@ def fit_heads(network: Network, data: TrainingSet, dtype: torch.dtype) -> float:
 def _features(
     network: Network,
     nodes: Sequence[int],
-    data: TrainingSet,
+    data: Sample,
     dtype: torch.dtype,
     as_vector: Callable[[Tensor], Tensor],
 ) -> list[Tensor]:
     shape = network.eval().image_shape
-    batches = data.images.split(max(_PIXELS_AT_ONCE // prod(shape[:2]), 1))
+    at_once = max(_PIXELS_AT_ONCE // prod(shape[:2]), 1)
+    batches = (data.images[rows] for rows in data.rows.split(at_once))
     values = [network.values(resized(batch, shape), nodes, dtype, as_vector) for batch in batches]
     return [torch.cat([own[node] for own in values]).float() for node in nodes]
 
 
-def _ridge(features: Tensor, data: TrainingSet, classes: int) -> Ridge:
+def _ridge(features: Tensor, data: Sample, classes: int) -> Ridge:
     """Fit the standardised features to the labels, with each image weighted by its share."""
-    weights = (data.shares / data.shares.mean()).float()[:, None]
+    weights = data.weights[:, None]
     mean, deviation = (weights * features).mean(0), features.std(0, correction=0)
     deviation += deviation.mean() / 10 + 1e-6  # Nearly dead features must not be blown up.
     truth = functional.one_hot(data.labels, classes).float()
@@ -90,10 +130,5 @@ def _ridge(features: Tensor, data: TrainingSet, classes: int) -> Ridge:
     solution = solver @ targets
     leverage = ((values * solver.T).sum(1, keepdim=True) + weights / len(values)).clamp(max=0.999)
     left_out = truth - (targets - values @ solution) / weights.sqrt() / (1 - leverage)
-
-    # An image near the border counts as half right, so that similar networks get similar scores.
-    margins = (left_out * truth).sum(1) - left_out.masked_fill(truth > 0, -torch.inf).amax(1)
-    is_right = torch.sigmoid(_MARGINS_IN_A_DEVIATION * margins / margins.std(correction=0))
     weight = solution.T / deviation
-    accuracy = (weights[:, 0] * is_right).mean().nan_to_num().clamp(max=1).item()
-    return Ridge(weight, prior - weight @ mean, round(accuracy, 4))
+    return Ridge(weight, prior - weight @ mean, data.accuracy(left_out))

@@ -23,7 +23,9 @@ logger = logging.getLogger(__name__)
 _Tensors = dict[str, NDArray[Any]]
 
 _FILE = "model.safetensors"
-_MEAN, _DEVIATION = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
+IMAGENET_MEAN, IMAGENET_DEVIATION = np.array(
+    [[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32
+)
 _NORM_NAMES = {
     "scale": "weight",
     "shift": "bias",
@@ -58,9 +60,10 @@ def fetch_backbone(name: str) -> Path:
     advice = f"Save {_FILE} from huggingface.co/{backbone.repository} as {by_hand}."
     if not isinstance(found, str | Path):
         logger.info(f"Downloading {backbone.repository}")
+        failures: Any = HfHubHTTPError.__bases__  # `OSError`, and the hub's HTTP client's errors
         try:
             found = hf_hub_download(backbone.repository, _FILE)
-        except (OSError, HfHubHTTPError) as error:
+        except failures as error:
             raise DownloadError(
                 f"The weights of {name} could not be downloaded.\n{advice}"
             ) from error
@@ -79,7 +82,7 @@ def pretrained(name: str, image_shape: op.Shape, classes: int) -> tuple[str, byt
     """Return a backbone's phenotype and weights. Only ImageNet's classes get an output layer."""
     architecture = Architecture.parse(backbone_named(name).phenotype, image_shape, classes)
     published = _layers(safetensors.numpy.load_file(fetch_backbone(name)))
-    weights: _Tensors = {"mean": _MEAN, "deviation": _DEVIATION}
+    weights: _Tensors = {"mean": IMAGENET_MEAN, "deviation": IMAGENET_DEVIATION}
     for index, node in enumerate(architecture.nodes[1:]):
         if node.parameters:
             own = next(published)

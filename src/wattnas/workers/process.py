@@ -122,7 +122,7 @@ def _warm_up(config: WorkerConfig) -> None:
         from wattnas.training.trainer import TrainBudget
         from wattnas.workers.train_worker import TrainJob
 
-        TrainJob("layer:fc", TrainBudget(images=1), then="pause")(config)
+        TrainJob("layer:fc input_size:8x8", TrainBudget(images=1), then="pause")(config)
 
 
 def _initialise(parent: int) -> None:

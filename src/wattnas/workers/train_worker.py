@@ -20,7 +20,7 @@ from wattnas.training.batches import TrainingSet
 from wattnas.training.device import fastest_dtype, occupy
 from wattnas.training.eager import EagerModel
 from wattnas.training.inheritance import inherit
-from wattnas.training.linear_probe import fit_heads, probe
+from wattnas.training.linear_probe import Sample, fit_heads, probe
 from wattnas.training.modules import Network
 from wattnas.training.trainer import DivergedError, TrainBudget, TrainResult, train
 from wattnas.training.weights import load_network, save_weights
@@ -68,12 +68,16 @@ class TrainJob:
 
 @dataclass(frozen=True)
 class ProbeJob:
-    """The task of scoring a closed-form head on each of the `nodes` of a `donor`'s network."""
+    """The task of scoring a closed-form head on each of the `nodes` of a `donor`'s network.
+
+    Heads are fitted to so many training `images`, and scored on them unless the job `validates`.
+    """
 
     architecture: str
     donor: tuple[str, bytes] | None
     nodes: tuple[int, ...]
     images: int
+    validates: bool = False
 
     def __call__(self, config: WorkerConfig) -> list[float] | Failure:
         return _worker(config).probe(self)
@@ -94,8 +98,8 @@ class TrainWorker:
         self._device, self._dtype = torch.device(device), fastest_dtype(device)
         self._most_threads = config.sharing
         self._validator = Validator(self._data, config.metric, config.cascade_tolerance, device)
-        balancing = metrics.BALANCING[config.metric]
-        self._training_set = TrainingSet.on(self._device, self._data.train, balancing)
+        self._balancing = metrics.BALANCING[config.metric]
+        self._training_set = TrainingSet.on(self._device, self._data.train, self._balancing)
         self._statistics = self._training_set.statistics()
         torch.set_flush_denormal(True)  # Dying weights would otherwise slow a CPU many times over.
         LAYERS.update(pickle.loads(config.layers) if config.layers else {})
@@ -107,7 +111,7 @@ class TrainWorker:
         network = self._network(architecture, job).to(self._device)
         started, leave_one_out = time.perf_counter(), None
         if job.head_images:
-            sample = self._training_set.sample(job.head_images)
+            sample = Sample.of(self._training_set, job.head_images)
             leave_one_out = fit_heads(network, sample, self._dtype)
         head_seconds = time.perf_counter() - started
         is_slow_in_bf16 = self._device.type == "cpu" and not architecture.recipe.suits_bf16_on_a_cpu
@@ -122,7 +126,7 @@ class TrainWorker:
             validation_loss=partial(self._validation_loss, network),
         )
         if job.head_images:
-            images, seconds = training.images + len(sample), training.seconds + head_seconds
+            images, seconds = training.images + len(sample.rows), training.seconds + head_seconds
             training = replace(training, images=images, seconds=seconds)
         weights = save_weights(network)
         if job.then == "pause" and not training.stopped_early:
@@ -133,7 +137,11 @@ class TrainWorker:
     def probe(self, job: ProbeJob) -> list[float]:
         torch.set_num_threads(1)
         network = self._new_network(self._parse(job.architecture), job.donor).to(self._device)
-        return probe(network, job.nodes, self._training_set.sample(job.images), self._dtype)
+        sample, held_out = Sample.of(self._training_set, job.images), None
+        if job.validates:
+            valid = TrainingSet.on(self._device, self._data.valid, self._balancing)
+            held_out = Sample.of(valid, job.images)
+        return probe(network, job.nodes, sample, held_out, self._dtype)
 
     def _parse(self, architecture: str) -> Architecture:
         return Architecture.parse(architecture, self._data.resize.shape, len(self._data.classes))

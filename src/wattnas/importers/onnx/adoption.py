@@ -17,7 +17,7 @@ from wattnas.errors import UserError
 from wattnas.importers.onnx.reader import Imported, features_and_logits, read_onnx
 from wattnas.importers.onnx.trace import Array
 from wattnas.training.partition import EARLY_HEAD
-from wattnas.training.pretrained import for_grey_images
+from wattnas.training.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, for_grey_images
 from wattnas.training.weights import load_network
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _Weights = dict[str, Array]
 _IMAGES, _FEWEST_IMAGES = 500, 60
 _MACS_OF_A_TRIAL = 3 * 10**10  # This takes about a second, so a large network sees fewer images.
 _PROBE_CLASSES, _PROBE_IMAGES_A_CLASS = 6, 10
-_IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+_IMAGENET = IMAGENET_MEAN, IMAGENET_DEVIATION
 _AS_FOR_IMAGENET, _IMAGENET_CLASSES = "scaled as for ImageNet", 1000
 _IMAGENET_DISCOUNT = 0.95  # On so few images, similar scalings differ by a few percent by chance.
 

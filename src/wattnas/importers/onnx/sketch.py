@@ -70,7 +70,7 @@ def squeeze_excite(source: Sketch, gate: Sketch, channels: Array) -> Sketch | No
         bias = part.weights.get("bias", np.zeros(len(matrix)))
         part.weights = {"weight": matrix[rows], "bias": bias[rows]}
     options = {"squeeze": parts[0].shape[-1], "act": parts[0].act, "gate": parts[1].act}
-    return Sketch("squeeze-excite", [source], source.shape, options, parts=parts)
+    return Sketch("channel-gate", [source], source.shape, options, parts=parts)
 
 
 def assemble(output: Sketch, settings: dict[str, str]) -> tuple[Architecture, dict[str, Array]]:
