@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wattnas.budget.plan import BudgetPlan
 from wattnas.runs.folder import latest_weights
 from wattnas.runs.ledger import Trainee
+from wattnas.spaces.space import Design
 from wattnas.training.trainer import TrainBudget
 
 _PIECES_IN_A_ROUND = 20
 _SHORTEST_PIECE_SECONDS, _LONGEST_PIECE_SECONDS = 2.0, 600.0
 _PIECE_IMAGES = 250_000
 _LEAST_SECONDS = 0.1
+_TRAINING_FOR_THE_FULL_RATE = 1 / 3  # of a full one
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class FinalistScheduler:
         else:
             trainee, budget = self._timed_piece(waiting)
         end, candidate = budget.span[1], self._journal.candidates[trainee.candidate]
+        if candidate.design.backbone and budget.images:
+            budget = replace(budget, peak=self._peak(candidate.design, budget))
         seconds = budget.seconds + (end == 1) * self._plan.seconds_to_test(candidate)
         self._booked[candidate.id] = _Booking(end, self._seconds_left - seconds)
         return trainee, budget
@@ -62,6 +66,12 @@ class FinalistScheduler:
     @property
     def _seconds_left(self) -> float:
         return self._clock.left - self._closing_seconds
+
+    def _peak(self, design: Design, piece: TrainBudget) -> float:
+        """Return the share of a cut's rate. At the full rate, a short fine-tuning does harm."""
+        images = min(piece.images, piece.seconds * self._plan.speed / (design.training_cost or 1))
+        trainings = images / (piece.span[1] - piece.span[0]) / self._plan.full_training_of(design)
+        return math.sqrt(min(trainings / _TRAINING_FOR_THE_FULL_RATE, 1))
 
     def _counted_piece(self, trainee: Trainee, evaluations: int) -> TrainBudget:
         images = self._plan.finishing_images(
