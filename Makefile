@@ -42,6 +42,7 @@ benchmarks: .venv/installed
 	$(BENCH)/scores.py report $(OUT)/scores
 	$(BENCH)/photos.py run $(OUT)/photos --data $(PHOTOS) $(OUT)/cifar10-sample
 	$(BENCH)/photos.py run $(OUT)/photos --data $(OUT)/flowers --budget 30s
+	$(BENCH)/photos.py run $(OUT)/photos --data $(OUT)/flowers --budget 1m --per-class 20
 	$(BENCH)/photos.py run $(OUT)/photos --data $(OUT)/flowers --seeds 201 --methods random usual frozen
 	$(BENCH)/photos.py report $(OUT)/photos --plot $(OUT)/photos.html
 	$(BENCH)/image_search.py report $(OUT)/images --plot $(OUT)/front.html

@@ -10,10 +10,14 @@ MobileNetV3-Small at 224 pixels, measured in turns with the models.
 
 import argparse
 import json
+import os
+import random
+import shutil
 import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import moocore
 import numpy as np
@@ -84,9 +88,22 @@ def usual_files(method, source, budget, seed):
         yield as_file(architecture, network, data.resize, data.classes)
 
 
+def few_of(source, count, seed, out):
+    """Return a copy of `source` with only `count` training photos of each class."""
+    copy = out / f"sets-{seed}" / f"{source.name}-{count}"
+    shutil.copytree(source / "test", copy / "test", dirs_exist_ok=True)
+    for folder in (source / "train").iterdir():
+        (home := copy / "train" / folder.name).mkdir(parents=True, exist_ok=True)
+        for photo in random.Random(seed).sample(find_images(folder), count):
+            shutil.copy(photo, home)
+    return copy
+
+
 def run(arguments):
     cases = [(s, m, d) for s in arguments.seeds for m in arguments.methods for d in arguments.data]
     for seed, method, source in cases:
+        if arguments.per_class:
+            source = few_of(source, arguments.per_class, seed, arguments.out)
         folder = arguments.out / f"{source.name} {arguments.budget} {method} {seed}"
         if (folder / "outside.json").exists():
             continue
@@ -96,7 +113,9 @@ def run(arguments):
         else:
             command = ["search", source, "--budget", arguments.budget, "--seed", str(seed)]
             command += ["--out", folder / "run", "--strategy", method]
-            seconds, peak = watched([sys.executable, "-m", "wattnas", *command], every=2)
+            with TemporaryDirectory() as cache:  # An empty cache makes decoding count.
+                command = [sys.executable, "-m", "wattnas", *command]
+                seconds, peak = watched(command, every=2, env=os.environ | {"WATTNAS_CACHE": cache})
             files = [pick.onnx() for pick in wattnas.open(folder / "run").front]
         folder.mkdir(parents=True, exist_ok=True)
         for number, file in enumerate(files):
@@ -189,6 +208,7 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, nargs="+", default=[], help="With train/ and test/.")
     parser.add_argument("--budget", default="5m")
+    parser.add_argument("--per-class", type=int, help="Keep only so many training photos.")
     # No setting was chosen on these seeds.
     parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203])
     parser.add_argument("--methods", nargs="+", default=["guided"], choices=STYLES)

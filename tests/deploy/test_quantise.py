@@ -170,7 +170,9 @@ def in_int8(digits_run, monkeypatch):
             accuracy, seconds = figures[pick.id]
             energy = replace(pick.record.final.energy, seconds_per_image=seconds)
             version = Version(str(pick.id).encode(), accuracy, None, energy)
-            return Quantisation(version, version, header.limits)
+            return Quantisation(
+                replace(version, valid_accuracy=pick.valid_accuracy), version, header.limits
+            )
 
         monkeypatch.setattr(Quantiser, "__call__", quantise)
         return wattnas.Run(replace(digits_run.record, header=header, candidates=models))
@@ -186,6 +188,7 @@ def in_int8(digits_run, monkeypatch):
         ([(0.86, 0.5), (0.95, 2), (0.99, 0.5)], 0.85, b"2"),
         ([(0.86, 0.5), (0.95, 2), (0.99, 2)], 0.85, b"0"),
         ([(0.9, 0.5), (0.95, 0.5), (0.99, 2)], None, b"1"),
+        ([(0.9, 0.5), (0.95, 0.5), (0.93, 0.5)], None, b"1"),
         ([(0.9, 0.5), (0.95, 0.5), (0.96, 0.5)], 0.97, None),
         ([(0.9, 2), (0.95, 2), (0.99, 2)], None, None),
     ],

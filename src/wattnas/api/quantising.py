@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_CLEAR_LOSS = 0.01  # of validation accuracy
+_CLEAR_LOSS, _RUINOUS_LOSS = 0.01, 0.05  # of validation accuracy
 _CLEAR_CHANGE = 0.05  # of the float model's time
 
 
@@ -155,7 +155,7 @@ class Quantiser:
 def first_fit(
     chosen: "Pick", front: list["Pick"], min_accuracy: float, quantise: Quantiser
 ) -> tuple["Pick", Quantisation]:
-    """The first int8 model that is within the run's limits and has `min_accuracy`.
+    """The first int8 model that is within the run's limits, has `min_accuracy`, and is not ruined.
 
     `chosen` is tried first, then the dearer models of `front`, and then the cheaper ones.
     """
@@ -168,9 +168,10 @@ def first_fit(
                 continue
             result = quantise(pick)
             accuracy = result.int8.valid_accuracy
+            least = max(min_accuracy, result.float32.valid_accuracy - _RUINOUS_LOSS)
             if result.broken_limits:
                 faults.append(f"For {pick.id}, {result.broken_limits[0]}")
-            elif accuracy < min_accuracy or run.estimator.is_at_chance(accuracy):
+            elif accuracy < least or run.estimator.is_at_chance(accuracy):
                 faults.append(f"In int8, {pick.id} has only {accuracy:.4f} on validation.")
             else:
                 yield (pick, result), accuracy
@@ -178,7 +179,7 @@ def first_fit(
     if not (found := first_assured(run, acceptable(), min_accuracy)):
         wanted = f" and reaches {min_accuracy:g}" * bool(min_accuracy)
         raise UserError(
-            f"No int8 model of {run.folder} keeps to the run's limits{wanted}. "
+            f"No int8 model of {run.folder} keeps its accuracy and the run's limits{wanted}. "
             f"{' '.join(faults[:1])}\n"
             f"Leave out --int8, or write that file all the same with --id {chosen.id}."
         )
