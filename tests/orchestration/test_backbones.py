@@ -37,6 +37,7 @@ def test_a_backbone_leads_the_front_and_each_file_has_its_own_size(run, flowers)
     cards = [OnnxModel(pick.onnx()).card for pick in (best, cheapest)]
     assert cards[0].details["backbone"].startswith("timm/mobilenetv3_small")
     assert cards[0].resize.height > cards[1].resize.height
+    assert best.input_size == "{}x{}".format(*cards[0].resize.shape)
     photos = np.stack([cards[0].resize.apply(photo) for photo in flowers[0]])
     for part in ("full", "cascade"):
         answers = OnnxModel(best.onnx(part=part)).probabilities(photos).argmax(1)

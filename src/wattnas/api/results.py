@@ -205,7 +205,7 @@ class Run:
         return [Pick(candidate, self.record) for candidate in self.record.front]
 
     def best(self) -> Pick:
-        """The most accurate model on validation data."""
+        """The most accurate model of the front. Test data has no say."""
         run = self.record
         if not run.front:
             unfinished = f"{self.folder} has no model within its limits yet. Search for longer."

@@ -23,6 +23,7 @@ _CHALLENGES = 2  # stages in a generation, besides the offspring's first
 _LEAST_SECONDS = 0.5
 _HEAD_IMAGES, _HEAD_IMAGES_OF_A_CLASS = 1024, 16
 _SHARE_OF_PROBES = 0.1  # of the time for exploring
+_TRAININGS_IN_A_PASS = 0.4  # Scoring an image takes this share of the time to fine-tune on it.
 _LEAST_SHARE_OF_A_TRAINING, _TRAININGS_THAT_ARE_PLENTY = 1 / 6, 2
 _VALIDATIONS_IN_A_STAGE = 2  # A timed stage trains on at least so many times its validation images.
 
@@ -156,9 +157,8 @@ class BudgetPlan:
     def exploring_seconds(self) -> float:
         """The whole budget's time for exploring, summed over the workers."""
         budget = (self.clock.round.budget or math.inf) - (self.clock.round.ready_after or 0)
-        return (
-            max(budget, _LEAST_SECONDS) * (1 - self.settings.finishing_share) * self.pool.capacity
-        )
+        share = 1 - self.settings.finishing_share
+        return max(budget, _LEAST_SECONDS) * share * self.pool.capacity
 
     def seconds_to_explore(self) -> float:
         """Return the time until exploring has to end, so that the finalists get their share."""
@@ -202,11 +202,13 @@ class BudgetPlan:
         settings, speed, share = self.settings, self.speed, self.settings.finishing_share
         if self.stage_seconds:
             return speed * self.stage_seconds / len(self.data.valid) / _VALIDATIONS_IN_A_STAGE
-        # A backbone is of use after a small part of its training.
-        images = self.full_training_of(design) * (
-            _LEAST_SHARE_OF_A_TRAINING if design.backbone else 1
-        )
-        if math.isfinite(seconds := self.clock.length):
+        images, seconds = self.full_training_of(design), self.clock.length
+        if design.backbone:  # It is of use after a short training, beside which its tests count.
+            scored = self.head_images + 2 * len(self.data.valid) + len(self.data.test)
+            images = images * _LEAST_SHARE_OF_A_TRAINING + scored * _TRAININGS_IN_A_PASS
+            round_ = self.clock.round
+            seconds = max(seconds - (round_.ready_after or round_.seconds), _LEAST_SECONDS)
+        if math.isfinite(seconds):
             return speed * seconds * share * min(self.pool.capacity / 2, 1) / images
         if settings.max_macs or settings.max_parameters:
             return math.inf
@@ -217,16 +219,13 @@ class BudgetPlan:
         stages = len(candidate.stages)
         if not candidate.design.backbone:
             return max(self.images_after(stages + 1) - images_before, 1)
-        return (
-            self.full_training_of(candidate.design) / _GROWTH ** (RUNGS - stages) if stages else 0
-        )
+        full = self.full_training_of(candidate.design)
+        return full / math.pow(_GROWTH, RUNGS - stages) if stages else 0
 
     def _seconds_to_finish(self, candidate: Candidate, trainings: float) -> float:
-        images = (
-            0 if candidate.came_trained else trainings * self.full_training_of(candidate.design)
-        )
-        training = images * (candidate.design.training_cost or 0) / self.speed
-        return training + self.seconds_to_test(candidate)
+        design, trainings = candidate.design, 0 if candidate.came_trained else trainings
+        work = trainings * self.full_training_of(design) * (design.training_cost or 0)
+        return work / self.speed + self.seconds_to_test(candidate)
 
     @property
     def _worker_seconds(self) -> float:

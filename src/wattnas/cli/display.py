@@ -46,9 +46,12 @@ def explained_table(
     return "\n".join([candidates_table(run, candidates), "", legend(run), *notes])
 
 
-def candidates_table(run: "RunRecord", candidates: Iterable["Candidate"]) -> str:
+def candidates_table(run: "RunRecord", candidates: Sequence["Candidate"]) -> str:
     """Return a line for each candidate, and under it one for each of its other parts."""
     from wattnas.runs.remarks import texts_of
+
+    designs = [each.design for each in candidates]
+    extras = [key for key in ("input_size", "backbone") if any(getattr(d, key) for d in designs)]
 
     def lines(candidate: "Candidate") -> Iterator[list[object]]:
         row = candidate.summary()
@@ -63,9 +66,11 @@ def candidates_table(run: "RunRecord", candidates: Iterable["Candidate"]) -> str
                     quantity(row.get(f"{prefix}seconds_per_image"), "s"),
                     quantity(row[f"{prefix}macs"]),
                     quantity(row[f"{prefix}parameters"]),
+                    *[row.get(key, "-") for key in extras],
                 ]
 
     header = ["id", "validation", "test", "energy/image", "time/image", "MACs", "parameters"]
+    header += [key.removesuffix("_size") for key in extras]
     return table(header, (line for each in candidates for line in lines(each)))
 
 

@@ -8,7 +8,7 @@ from random import Random
 
 from wattnas.budget.clock import Clock, evaluations_in
 from wattnas.engine.evaluator import START_MODEL_ID, Evaluation, Evaluator
-from wattnas.engine.families import places_on_the_front
+from wattnas.engine.families import places_on_the_front, with_the_best_cut
 from wattnas.engine.objective import best_first, projected_points
 from wattnas.engine.situation import Situation
 from wattnas.engine.strategies.base import Proposal, Strategy
@@ -63,7 +63,8 @@ class Exploration:
 
     def finalists(self, count: int) -> list[Candidate]:
         situation = self._situation()
-        return self._strategy.finalists(situation, places_on_the_front(situation, count))
+        finalists = self._strategy.finalists(situation, places_on_the_front(situation, count))
+        return with_the_best_cut(situation, finalists)
 
     def _situation(self) -> Situation:
         return Situation(

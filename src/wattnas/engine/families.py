@@ -3,10 +3,7 @@
 import moocore
 import numpy as np
 
-from wattnas.engine.objective import (
-    projected_points,
-    reference_for,
-)
+from wattnas.engine.objective import projected_points, reference_for
 from wattnas.engine.situation import Situation
 from wattnas.runs.records import Candidate
 
@@ -30,6 +27,17 @@ def share_of_backbones(situation: Situation) -> float:
 def places_on_the_front(situation: Situation, finalists: int) -> int:
     """Return the number of `finalists`, or half as many again if backbones are on the front."""
     return finalists + finalists // 2 * (share_of_backbones(situation) > _SHARE_THAT_LENGTHENS)
+
+
+def with_the_best_cut(situation: Situation, finalists: list[Candidate]) -> list[Candidate]:
+    """Put the most accurate candidate so far first, if it is a cut and no finalist is one.
+
+    What a network from scratch has still to gain is a guess, which must not shut out a result.
+    """
+    best = max(situation.scored, key=lambda each: each.stages[-1].valid_accuracy, default=None)
+    if best and best.design.backbone and not any(each.design.backbone for each in finalists):
+        return [best, *finalists[:-1]]
+    return finalists
 
 
 def pilot(situation: Situation) -> Candidate | None:

@@ -181,6 +181,7 @@ class Candidate:
             "fitness": self.stages[-1].fitness if self.stages else None,
             "middle_point": self.design.middle_point,
             "backbone": self.design.backbone,
+            "input_size": self.design.input_size,
         }
         for name, part in self.latest_stage.parts.items() if self.latest_stage else ():
             own = vars(part) | {key: getattr(part.energy, key, None) for key in READING_FIELDS}

@@ -1,5 +1,6 @@
 """Reading a run back from its folder."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -54,7 +55,8 @@ class RunRecord:
         useful = [each for each in self.finalists if not self.is_at_chance(each)]
         # Every finalist was within the limits when it was chosen. If a later timing puts all of
         # them over, they are still the closest there is.
-        return front_of(useful, cost, limits) or front_of(useful, cost, Limits())
+        images = self.estimator.valid_images or math.inf
+        return front_of(useful, cost, limits, images) or front_of(useful, cost, Limits(), images)
 
     @cached_property
     def finalists(self) -> list[Candidate]:

@@ -49,6 +49,11 @@ class Design:
         )
 
     @property
+    def input_size(self) -> str | None:
+        """The network's own input, as HEIGHTxWIDTH, unless it reads the run's working size."""
+        return self.architecture.partition(" input_size:")[2] or None
+
+    @property
     def models(self) -> int:
         """With a `middle_point`, there are an early network and a cascade besides the full one."""
         return 1 if self.middle_point is None else 3

@@ -300,8 +300,12 @@ def _max_pool(window: Window, x: Tensor) -> Tensor:
 
 def _mean_pool(window: Window, x: Tensor) -> Tensor:
     def mean_with_padding(values: Tensor) -> Tensor:
-        values, padding = _pad_unevenly(values, window, 0.0)
-        return functional.avg_pool2d(values, window.size, window.stride, padding)
+        # With the pool's own padding, CUDA's gradient is wrong for channels-last maps.
+        top, left, bottom, right = window.padding
+        padded = (
+            functional.pad(values, (left, right, top, bottom)) if any(window.padding) else values
+        )
+        return functional.avg_pool2d(padded, window.size, window.stride)
 
     if not any(window.padding):
         return mean_with_padding(x)

@@ -101,11 +101,12 @@ class TrainWorker:
         self._balancing = metrics.BALANCING[config.metric]
         self._training_set = TrainingSet.on(self._device, self._data.train, self._balancing)
         self._statistics = self._training_set.statistics()
-        torch.set_flush_denormal(True)  # Dying weights would otherwise slow a CPU many times over.
         LAYERS.update(pickle.loads(config.layers) if config.layers else {})
 
     def run(self, job: TrainJob) -> JobResult:
         torch.set_num_threads(min(job.threads, self._most_threads))
+        # Dying weights would slow a CPU many times over. ONNX Runtime switches this off again.
+        torch.set_flush_denormal(True)
         torch.manual_seed(job.seed)
         architecture = self._parse(job.architecture)
         network = self._network(architecture, job).to(self._device)

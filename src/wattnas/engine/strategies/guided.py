@@ -10,13 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wattnas.engine.families import (
-    pilot,
-    places_on_the_front,
-    seconds_spent,
-    share_of_backbones,
-    share_spent_on_backbones,
-)
 from wattnas.engine.objective import (
     Points,
     accuracy_of,
@@ -35,7 +28,7 @@ from wattnas.engine.strategies.base import (
     initial_design,
     promotion_within,
 )
-from wattnas.engine.strategies.cuts import promising_cut
+from wattnas.engine.strategies.cuts import of_either_family
 from wattnas.runs.records import Candidate
 from wattnas.settings.model import Settings
 
@@ -47,9 +40,6 @@ _PARENTS = 8
 _DRAWS_FROM_A_GRAMMAR, _DRAWS_FROM_A_TABLE = (48, 24), (1500, 400)
 _MUTATED_AGAIN = 5
 _MOST_EXAMPLES = 400
-_FIRST_FROM_SCRATCH = 4  # These show what a backbone has to beat.
-_MOST_FOR_CUTS, _LEAST_SHARE = 0.25, 0.1  # of the time for exploring
-_WIDER = 4  # With time to spare, so many times the finalists' places are open to cuts.
 _LONGEST_LAG = 8  # in results; a longer lag would make the predictions stale
 
 
@@ -79,7 +69,7 @@ class Guided(Strategy):
     def propose(self, situation: Situation) -> Proposal | Candidate | None:
         if not situation.evaluator.forecasts:
             return self._from_scratch(situation)
-        return self._of_either_family(situation)
+        return of_either_family(situation, self, partial(self._from_scratch, situation))
 
     def _from_scratch(self, situation: Situation) -> Proposal | Candidate | None:
         situation = situation.from_scratch
@@ -89,35 +79,6 @@ class Guided(Strategy):
             or self._best_predicted(situation)
             or at_random(situation)
         )
-
-    def _of_either_family(self, situation: Situation) -> Proposal | Candidate | None:
-        """Try the cuts that are forecast to be finalists, and explore each family as it yields.
-
-        Once neither has a claim, exploring ends early, and the finalists get the time.
-        """
-        evaluator, places = (
-            situation.evaluator,
-            places_on_the_front(situation, self.settings.finalists),
-        )
-        on_cuts, on_others = (
-            each / evaluator.exploring_seconds for each in seconds_spent(situation)
-        )
-        begun = sum(not c.design.backbone for c in (*situation.candidates, *situation.running))
-        is_first = begun < _FIRST_FROM_SCRATCH and on_others < _LEAST_SHARE
-        choice: Proposal | Candidate | None = initial_design(situation) if is_first else None
-        if choice := choice or (
-            promising_cut(situation, places) if on_cuts < _MOST_FOR_CUTS else None
-        ):
-            return choice
-
-        share = share_of_backbones(situation)
-        has_spare_time = evaluator.has_time_to_spare(self.finalists(situation, places))
-        if has_spare_time and share_spent_on_backbones(situation) < share:
-            choice = promotion_within(situation, fine_tuned=True)
-            choice = choice or promising_cut(situation, _WIDER * places)
-        if not choice and (has_spare_time or on_others < max(1 - share, _LEAST_SHARE)):
-            choice = (pilot(situation) if share else None) or self._from_scratch(situation)
-        return choice
 
     def _best_predicted(self, situation: Situation) -> Proposal | None:
         if not situation.scored or not (shortlist := self._shortlist(situation)):
@@ -160,9 +121,8 @@ class Guided(Strategy):
         known = self.projections(situation)
         ranked = [situation.scored[at] for at in best_first(known, _MOST_EXAMPLES // 2)]
         ranked = [each for each in ranked if _is_of_the_grammar(each)]
-        examples = list(
-            {each.id: each for each in (*ranked, *own[-_MOST_EXAMPLES // 2 :])}.values()
-        )
+        recent = own[-_MOST_EXAMPLES // 2 :]
+        examples = list({each.id: each for each in (*ranked, *recent)}.values())
         new_predictor = partial(make_predictor, self.settings.predictor, seed=self.settings.seed)
         surrogate = Surrogate(examples, situation.cost, situation.limits, new_predictor)
 
