@@ -147,6 +147,8 @@ class Convolution(nn.Module):
             x = functional.max_pool2d(x, 2)
         if norm is not None:
             x = norm(x)
+        if operation.activation == "hard_swish":  # A frozen layer then needs no second map.
+            return functional.hardswish(x, inplace=not x.requires_grad)
         return x.relu_() if operation.activation == "relu" else ACTIVATIONS[operation.activation](x)
 
     def extra_repr(self) -> str:
