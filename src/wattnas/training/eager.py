@@ -12,7 +12,7 @@ from wattnas.energy.timing import Workload
 from wattnas.training.batches import resized
 from wattnas.training.modules import Network
 
-_PIXELS_AT_ONCE = {"cpu": 2**18, "cuda": 2**21}
+_PIXELS_AT_ONCE = 2**18
 
 
 class EagerModel:
@@ -22,7 +22,7 @@ class EagerModel:
 
     def logits(self, images: Pixels) -> torch.Tensor:
         """Return the logits as [output, image, class]."""
-        at_once = max(_PIXELS_AT_ONCE[self._device.type] // math.prod(self._shape[:2]), 1)
+        at_once = max(_PIXELS_AT_ONCE // math.prod(self._shape[:2]), 1)
         batches = map(self._on_the_device, torch.from_numpy(images).split(at_once))
         return torch.cat([torch.stack(self._forward(batch)) for batch in batches], dim=1).cpu()
 

@@ -25,19 +25,12 @@ class Optimiser:
         self._parts = _optimisers(network, recipe, dtype, epoch_steps)
         self._decay = recipe.decay if isinstance(recipe, DenserRecipe) else 0.0
         self._rates = [(group, group["lr"]) for part in self._parts for group in part.param_groups]
-        self._parameters, self._device = list(network.parameters()), network.mean.device
-        if self._device.type != "cpu":  # A recorded step has to read its rates from the GPU.
-            for group, _ in self._rates:
-                group.update(lr=torch.zeros((), device=self._device), capturable=True)
+        self._parameters = list(network.parameters())
 
-    def set_rates(self, factor: float, steps_done: int) -> None:
-        """Make the next step one at `factor` times the recipe's rates."""
-        for group, full_rate in self._rates:
-            rate = full_rate * factor / (1 + self._decay * steps_done)
-            group["lr"] = rate if self._device.type == "cpu" else group["lr"].fill_(rate)
-
-    def step(self) -> None:
-        """Apply the gradients, and clear them."""
+    def step(self, factor: float, steps_done: int) -> None:
+        """Apply the gradients at `factor` times the recipe's rates, and clear them."""
+        for group, rate in self._rates:
+            group["lr"] = rate * factor / (1 + self._decay * steps_done)
         for part in self._parts:
             part.step()
         for parameter in self._parameters:
@@ -56,7 +49,7 @@ class MuonOptimiser:
         self, kernels: Sequence[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
     ) -> None:
         self._weight_decay = weight_decay
-        self.param_groups: list[dict[str, Any]] = [{"lr": lr}]
+        self.param_groups = [{"lr": lr}]
         self._velocities = {kernel: torch.zeros_like(_matrix(kernel)) for kernel in kernels}
         self._dtype = dtype
 
@@ -70,7 +63,7 @@ class MuonOptimiser:
             is_large = kernel.numel() > MOST_WEIGHTS_FOR_FLOAT32
             update = _orthogonal(direction.to(self._dtype) if is_large else direction)
             gain = math.sqrt(max(len(update) / update.shape[1], 1))
-            _matrix(kernel).mul_(1 - rate * self._weight_decay).sub_(rate * gain * update)
+            _matrix(kernel).mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate * gain)
 
 
 def _matrix(kernel: Tensor) -> Tensor:

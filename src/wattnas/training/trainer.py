@@ -13,7 +13,6 @@ from torch.nn.functional import cross_entropy
 from wattnas.architecture.recipe import DenserRecipe, Recipe
 from wattnas.data.augmentation import Augmentation
 from wattnas.training.batches import TrainingSet
-from wattnas.training.cuda_graph import GraphedStep
 from wattnas.training.modules import Network
 from wattnas.training.optimisers import Optimiser
 
@@ -76,18 +75,13 @@ def train(
     losses: list[float] = []
     recent: list[torch.Tensor] = []
 
-    def eager_step(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        loss_of = partial(cross_entropy, target=labels, label_smoothing=smoothing)
-        loss = reduce(torch.add, map(loss_of, network.outputs(images, dtype)))
-        loss.backward()
-        optimiser.step()
-        return loss.detach()
-
-    learn = eager_step if data.labels.is_cpu else GraphedStep(eager_step, data.labels.device)
     network.train()
     done, (first, last) = 0.0, budget.span
     batches = data.batches(batch_size, augmentation, network.image_shape)
     for step, (images, indices) in enumerate(batches, 1):
+        loss_of = partial(cross_entropy, target=data.labels[indices], label_smoothing=smoothing)
+        loss = reduce(torch.add, map(loss_of, network.outputs(images, dtype)))
+        loss.backward()
         seen = step * batch_size
         before = done
         done = max(seen / budget.images, (time.perf_counter() - start) / budget.seconds)
@@ -96,9 +90,9 @@ def train(
             stopping.progress(images_before + seen - batch_size / 2),
         )
         factor = budget.peak * _rate_factor(progress) * min(step / _WARM_UP_STEPS, 1)
-        optimiser.set_rates(factor, images_before // batch_size + step - 1)
-        recent.append(learn(images, data.labels[indices]))
+        optimiser.step(factor, images_before // batch_size + step - 1)
 
+        recent.append(loss.detach())
         stopped_early = stopping.is_due(images_before + seen, batch_size)
         finished = stopped_early or done >= 1
         if finished or step % _STEPS_BETWEEN_CHECKS == 0:
