@@ -56,9 +56,9 @@ def test_a_small_budget_freezes_more_of_a_cut():
     [
         ((8, 8, 1), True, None),
         ((32, 32, 3), True, (160, 160)),
-        ((48, 64, 3), False, (64, 64)),
-        ((194, 259, 3), False, (224, 224)),
-        ((90, 540, 3), False, (112, 448)),
+        ((48, 64, 3), False, (48, 64)),
+        ((194, 259, 3), False, (194, 259)),
+        ((90, 540, 3), False, (90, 540)),
     ],
 )
 def test_only_images_that_were_never_reduced_are_enlarged(shape, may_enlarge, largest):

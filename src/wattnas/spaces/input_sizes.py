@@ -17,7 +17,7 @@ SIDES_OF_A_BACKBONE = (48, 64, 80, 96, 112, 128, 160, 192, 224)
 
 SMALLEST_FOR_A_BACKBONE = 24
 _MOST_ENLARGED = 5  # Backbones know objects at ImageNet's scale, so thumbnails gain from this.
-_HARDLY_ENLARGED = 1.2
+_HARDLY_ENLARGED = 1.2  # A size up to this much larger becomes that of the images themselves.
 _STRETCH = 1.5  # ImageNet's training stretches images about this much, so it does no harm.
 _STEP = 16
 
@@ -55,4 +55,8 @@ def backbone_sizes(shape: Shape, *, may_enlarge: bool = True) -> list[InputSize]
         for each in SIDES_OF_A_BACKBONE
         if each <= largest
     )
-    return [(rows, columns) for rows, columns in dict.fromkeys(sizes)]
+    fitted = (
+        (rows, columns) if may_enlarge or (rows <= height and columns <= width) else (height, width)
+        for rows, columns in sizes
+    )
+    return [*dict.fromkeys(fitted)]
