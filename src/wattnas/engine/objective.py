@@ -107,13 +107,16 @@ class Projection:
         rung = len(candidate.stages) - 1 if rung is None else rung
         if candidate.came_trained:
             return log_error(candidate.stages[-1].valid_accuracy) + self._finished
-        if candidate.design.backbone:
-            return adjusted_error(candidate, rung) + self._fine_tuned[rung] + self._finished
-        return adjusted_error(candidate, rung) + self._from_scratch[rung]
+        shift = self.shift(rung, fine_tuned=bool(candidate.design.backbone))
+        return adjusted_error(candidate, rung) + shift
+
+    def shift(self, rung: int, *, fine_tuned: bool) -> float:
+        """Return what projecting adds to a family's adjusted errors at `rung`."""
+        return self._fine_tuned[rung] + self._finished if fine_tuned else self._from_scratch[rung]
 
     def error_of_a_cut(self, design: Design, first_error: float) -> float:
         """Return the projected log error of a backbone's cut, from that of its first stage."""
-        return first_error - late_gain(design, 0) + self._fine_tuned[0] + self._finished
+        return first_error - late_gain(design, 0) + self.shift(0, fine_tuned=True)
 
 
 def projected_points(candidates: Sequence[Candidate], cost: Cost) -> Points:

@@ -143,6 +143,8 @@ def promotion_within(situation: Situation, *, fine_tuned: bool) -> Candidate | N
         if not (places := min(len(peers) // _REDUCTION_FACTOR, _MOST_PROMOTED)):
             continue
         points = np.r_[[(projection.error(c, rung), log_cost(c, cost)) for c in peers], rivals]
+        # On the rung's own scale, a new estimate of later gains does not reorder the peers.
+        points[:, 0] -= projection.shift(rung, fine_tuned=fine_tuned)
         best = [peers[at] for at in best_first(points, places + len(rivals)) if at < len(peers)]
         for candidate in best[:places]:
             if len(candidate.stages) == rung + 1 and situation.can_continue(candidate):
